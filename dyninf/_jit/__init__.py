@@ -1,0 +1,34 @@
+"""The one place that knows Numba: its options, its cache, and the types that kernels work on.
+
+Kernels are plain Python over NumPy arrays, and run as such under ``NUMBA_DISABLE_JIT=1``.
+Compiled, they differ in three ways: they cannot allocate, an index is never negative and is
+checked only under ``NUMBA_BOUNDSCHECK=1``, and arithmetic on rows fuses into one vector loop.
+"""
+
+from dyninf._jit.compiler import entry, inline, kernel
+from dyninf._jit.formulas import argmin, highest, lowest, maximum, minimum, ramp, where
+from dyninf._jit.rows import Bytes, Floats, Floats32, Ints, Ints32, Records, Row, chain, span
+from dyninf._jit.structs import Struct
+
+__all__ = [
+    "Bytes",
+    "Floats",
+    "Floats32",
+    "Ints",
+    "Ints32",
+    "Records",
+    "Row",
+    "Struct",
+    "argmin",
+    "chain",
+    "entry",
+    "highest",
+    "inline",
+    "kernel",
+    "lowest",
+    "maximum",
+    "minimum",
+    "ramp",
+    "span",
+    "where",
+]

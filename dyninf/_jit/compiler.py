@@ -1,0 +1,108 @@
+"""The decorators: `entry` for kernels that Python calls, `kernel` and `inline` for the rest."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import codegen, compiler, cpu_options, types
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+from dyninf._jit.cache import cache_for
+from dyninf._jit.rows import RowType
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Code that is only ever linked into a caller.
+
+    Numba would optimise it and emit machine code at every level of the call tree, which makes
+    compiling several times slower.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _widened(numba_type: Any) -> Any:
+    """One type for all integers, so that a kernel is compiled once whatever it is handed."""
+    numba_type = types.unliteral(numba_type)
+    return types.int64 if isinstance(numba_type, types.Integer) else numba_type
+
+
+def _make_callable_from_kernels(name: Callable[..., Any], body: Callable[..., Any], inlined: bool) -> None:
+    @functools.cache
+    def compiled(arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+        flags.nrt = False
+        flags.error_model = "numpy"
+        flags.forceinline = inlined
+        flags.fastmath = cpu_options.FastMathOptions(False)
+        target = cpu_target.target_context
+        library = _LinkOnlyLibrary(target.codegen(), body.__qualname__)
+        return compiler.compile_extra(cpu_target.typing_context, target, body, arguments, None, flags, {}, library)
+
+    class Template(AbstractTemplate):
+        key = name
+
+        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            return compiled(tuple(map(_widened, arguments))).signature
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = compiled(signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    infer_global(name, types.Function(Template))
+    lower_builtin(name, types.VarArg(types.Any))(call)
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` into the kernels that call it. Arguments are positional."""
+    _make_callable_from_kernels(function, function, inlined=False)
+    return function
+
+
+def inline(function: Function) -> Function:
+    """A `kernel` so small, or so hot, that it is always merged into its caller."""
+    _make_callable_from_kernels(function, function, inlined=True)
+    return function
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return RowType(numba.from_dtype(value.dtype))
+    return _widened(numba.typeof(value))
+
+
+def entry(function: Function) -> Function:
+    """A kernel that Python can call too. It is compiled on first use, cached, and frees the GIL.
+
+    It takes numbers, `Struct`s and contiguous 1-D arrays, and returns numbers or nothing. The
+    first call fixes its one signature, so every caller must pass the same types.
+    """
+    if numba.config.DISABLE_JIT:
+        return function
+    machine_code = None
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal machine_code
+        if machine_code is None:
+            options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
+            dispatcher = numba.njit(_nrt=False, **options)(function)
+            dispatcher._cache = cache_for(function)
+            call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
+            machine_code = dispatcher.compile(tuple(map(_type_of, arguments)))
+        return machine_code(*arguments)
+
+    _make_callable_from_kernels(call, function, inlined=False)
+    return cast(Function, call)

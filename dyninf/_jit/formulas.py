@@ -1,0 +1,274 @@
+"""Arithmetic on rows of floats, fused into one explicit vector loop.
+
+In a kernel ``out[:] = minimum(source - low, cap)`` builds no temporary: the right side is a
+formula, evaluated a vector at a time when it is assigned or reduced. Rows here are a node's
+labels, too short for LLVM's own vectoriser, which also will not reduce floats. All rows of a
+formula must be as long as its first.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import signature
+from numba.extending import lower_builtin, models, register_model
+
+from dyninf._jit.rows import INDEX, Row, RowType, _check_range, pack, typed
+
+_VECTOR_BITS = 512  # LLVM splits a vector that is wider than the machine's
+_LANE = ir.IntType(32)
+
+
+def minimum(a: Any, b: Any) -> Row:
+    return np.minimum(a, b)
+
+
+def maximum(a: Any, b: Any) -> Row:
+    return np.maximum(a, b)
+
+
+def where(condition: Any, a: Any, b: Any) -> Row:
+    return np.where(condition, a, b)
+
+
+def ramp(count: int) -> Row:
+    """The row 0, 1, ... of each label's own number."""
+    return np.arange(count, dtype=float)
+
+
+def lowest(formula: Row) -> float:
+    return float(np.min(formula, initial=math.inf))
+
+
+def highest(formula: Row) -> float:
+    return float(np.max(formula, initial=-math.inf))
+
+
+def argmin(formula: Row) -> int:
+    """The first position of the lowest value."""
+    return int(np.argmin(formula))
+
+
+class FormulaType(types.Type):
+    def __init__(self, operation: str, operands: tuple[Any, ...]) -> None:
+        self.operation, self.operands = operation, operands
+        super().__init__(f"{operation}{operands}")
+
+
+@register_model(FormulaType)
+class _FormulaModel(models.StructModel):
+    def __init__(self, manager: Any, formula: FormulaType) -> None:
+        super().__init__(manager, formula, [(f"operand{i}", t) for i, t in enumerate(formula.operands)])
+
+
+def _is_vector(numba_type: Any) -> bool:
+    return isinstance(numba_type, RowType | FormulaType)
+
+
+def _float_bits(numba_type: Any) -> int:
+    """A formula is computed in the widest precision among its rows."""
+    if isinstance(numba_type, FormulaType):
+        return max(map(_float_bits, numba_type.operands))
+    return int(numba_type.dtype.bitwidth) if isinstance(numba_type, RowType) else 32
+
+
+def _length(builder: Any, numba_type: Any, value: Any) -> Any:
+    if isinstance(numba_type, RowType):
+        return builder.extract_value(value, 1)
+    if numba_type.operation == "ramp":
+        return builder.extract_value(value, 0)
+    first = next(i for i, operand in enumerate(numba_type.operands) if _is_vector(operand))
+    return _length(builder, numba_type.operands[first], builder.extract_value(value, first))
+
+
+class _Loop:
+    """Emits one pass over `length` positions: whole vectors, half a vector, then single values.
+
+    A masked tail would be shorter, but loading what a masked store just wrote stalls the CPU.
+    """
+
+    def __init__(self, context: Any, builder: Any, length: Any, *operands: Any) -> None:
+        self.context, self.builder, self.length = context, builder, length
+        bits = max(map(_float_bits, operands))
+        self.scalar = types.float64 if bits == 64 else types.float32
+        self.widest = self.lanes = _VECTOR_BITS // bits
+        self.start: Any = None
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(self.context.get_value_type(self.scalar), self.lanes)
+
+    def run(self, body: Callable[[], None], before_stage: Callable[[], None] = lambda: None) -> None:
+        builder, done = self.builder, INDEX(0)
+        for self.lanes in (self.widest, self.widest // 2, 1):
+            before_stage()
+            stop = builder.and_(self.length, INDEX(-self.lanes))
+            if self.lanes == self.widest // 2:
+                with builder.if_then(builder.icmp_signed("<", done, stop)):
+                    self.start = done
+                    body()
+            else:
+                with cgutils.for_range_slice(builder, done, stop, INDEX(self.lanes)) as (self.start, _):
+                    body()
+                    latch = builder.block
+                self._keep_plain(latch.terminator)
+            done = stop
+
+    def _keep_plain(self, back_edge: Any) -> None:
+        """These loops run a few times: unrolling or vectorising them again only adds branches."""
+        module = self.builder.module
+        no_unrolling = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")])
+        vectorised = module.add_metadata([ir.MetaDataString(module, "llvm.loop.isvectorized"), _LANE(1)])
+        loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+        loop.operands = (loop, no_unrolling, vectorised)
+        back_edge.set_metadata("llvm.loop", loop)
+
+    def splat(self, scalar: Any) -> Any:
+        empty = self.vector(ir.Undefined)
+        single = self.builder.insert_element(empty, scalar, _LANE(0))
+        return self.builder.shuffle_vector(single, empty, ir.VectorType(_LANE, self.lanes)(None))
+
+    def _locate(self, row_type: RowType, row: Any) -> tuple[Any, Any]:
+        _check_range(self.context, self.builder, row, INDEX(0), self.length)
+        stored = ir.VectorType(self.context.get_value_type(row_type.dtype), self.lanes)
+        address = self.builder.gep(self.builder.extract_value(row, 0), [self.start], inbounds=True)
+        return stored, self.builder.bitcast(address, stored.as_pointer())
+
+    def store(self, row_type: RowType, row: Any, value: Any) -> None:
+        stored, address = self._locate(row_type, row)
+        self.builder.store(value if stored == self.vector else self.builder.fptrunc(value, stored), address, align=4)
+
+    def evaluate(self, numba_type: Any, value: Any) -> Any:
+        builder = self.builder
+        if isinstance(numba_type, RowType):
+            stored, address = self._locate(numba_type, value)
+            loaded = builder.load(address, align=4)
+            return loaded if stored == self.vector else builder.fpext(loaded, self.vector)
+        if not isinstance(numba_type, FormulaType):
+            return self.splat(self.context.cast(builder, value, numba_type, self.scalar))
+        if numba_type.operation == "ramp":
+            return self.positions()
+        operands = [self.evaluate(t, builder.extract_value(value, i)) for i, t in enumerate(numba_type.operands)]
+        if numba_type.operation == "abs":
+            name, declared = f"llvm.fabs.v{self.lanes}f{self.scalar.bitwidth}", ir.FunctionType(self.vector, [self.vector])
+            return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), operands)
+        return _EMITTERS[numba_type.operation](builder, *operands)
+
+    def positions(self) -> Any:
+        first = self.splat(self.builder.sitofp(self.start, self.vector.element))
+        return self.builder.fadd(first, self.vector([float(lane) for lane in range(self.lanes)]))
+
+    def reduce(self, operation: str, identity: float, term: Callable[[], Any]) -> Any:
+        builder, combine = self.builder, _EMITTERS[operation]
+        running: list[Any] = []  # the accumulator of each stage so far
+
+        def fold_to_stage() -> None:
+            folded = builder.load(running[-1]) if running else self.vector([identity] * self.lanes)
+            while (half := folded.type.count // 2) >= self.lanes:
+                halves = (ir.VectorType(_LANE, half)(list(range(first, first + half))) for first in (0, half))
+                folded = combine(builder, *(builder.shuffle_vector(folded, folded, lanes) for lanes in halves))
+            running.append(cgutils.alloca_once_value(builder, folded))
+
+        self.run(lambda: builder.store(combine(builder, term(), builder.load(running[-1])), running[-1]), fold_to_stage)
+        return builder.extract_element(builder.load(running[-1]), _LANE(0))
+
+
+_EMITTERS: dict[str, Callable[..., Any]] = {
+    "add": lambda builder, a, b: builder.fadd(a, b),
+    "sub": lambda builder, a, b: builder.fsub(a, b),
+    "mul": lambda builder, a, b: builder.fmul(a, b),
+    "neg": lambda builder, a: builder.fneg(a),
+    "lt": lambda builder, a, b: builder.fcmp_ordered("<", a, b),
+    "le": lambda builder, a, b: builder.fcmp_ordered("<=", a, b),
+    "gt": lambda builder, a, b: builder.fcmp_ordered(">", a, b),
+    "eq": lambda builder, a, b: builder.fcmp_ordered("==", a, b),
+    "minimum": lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b),
+    "maximum": lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b),
+    "where": lambda builder, condition, a, b: builder.select(condition, a, b),
+}
+
+
+def _define(function: Any, arity: int) -> None:
+    @typed(function)
+    def type_formula(*operands: Any) -> Any:
+        if function is not ramp and not any(map(_is_vector, operands)):
+            return None
+        operands = tuple(map(types.unliteral, operands))
+        return signature(FormulaType(function.__name__, operands), *operands)
+
+    def build(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+        return pack(context, builder, sig.return_type, *values)
+
+    if arity == 2:  # Numba's own rules for numbers must stay the only match for numbers
+        for vector in (RowType, FormulaType):
+            for other in (RowType, FormulaType, types.Number):
+                lower_builtin(function, vector, other)(build)
+            lower_builtin(function, types.Number, vector)(build)
+    else:
+        for first in (types.Integer,) if function is ramp else (RowType, FormulaType):
+            lower_builtin(function, first, *[types.Any] * (arity - 1))(build)
+
+
+for _function in (operator.add, operator.sub, operator.mul, operator.lt, operator.le, operator.gt, operator.eq):
+    _define(_function, 2)
+_define(minimum, 2)
+_define(maximum, 2)
+_define(where, 3)
+_define(operator.neg, 1)
+_define(abs, 1)
+_define(ramp, 1)
+
+
+@typed(operator.setitem)
+def _type_assignment(row: Any, index: Any, value: Any) -> Any:
+    if isinstance(row, RowType) and isinstance(index, types.SliceType) and isinstance(row.dtype, types.Float):
+        return signature(types.none, row, index, types.unliteral(value))
+    return None
+
+
+@lower_builtin(operator.setitem, RowType, types.SliceType, types.Any)
+def _assign(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    """``row[:] = formula``. The slice is not read: use `span` to assign to a part."""
+    (row_type, _, formula_type), (row, _, formula) = sig.args, values
+    loop = _Loop(context, builder, builder.extract_value(row, 1), row_type, formula_type)
+    loop.run(lambda: loop.store(row_type, row, loop.evaluate(formula_type, formula)))
+    return context.get_dummy_value()
+
+
+@typed(lowest, highest)
+def _type_reduction(formula: Any) -> Any:
+    return signature(types.float64 if _float_bits(formula) == 64 else types.float32, formula)
+
+
+def _reduction(operation: str, identity: float) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+        loop = _Loop(context, builder, _length(builder, sig.args[0], values[0]), sig.args[0])
+        return loop.reduce(operation, identity, lambda: loop.evaluate(sig.args[0], values[0]))
+
+    return lower
+
+
+lower_builtin(lowest, types.Any)(_reduction("minimum", math.inf))
+lower_builtin(highest, types.Any)(_reduction("maximum", -math.inf))
+
+
+@typed(argmin)
+def _type_argmin(formula: Any) -> Any:
+    return signature(types.int64, formula)
+
+
+@lower_builtin(argmin, types.Any)
+def _argmin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    loop = _Loop(context, builder, _length(builder, sig.args[0], values[0]), sig.args[0])
+    low = loop.reduce("minimum", math.inf, lambda: loop.evaluate(sig.args[0], values[0]))
+
+    def position_if_lowest() -> Any:
+        # "Unordered" keeps the answer a valid position even if a NaN got in.
+        is_lowest = builder.fcmp_unordered("<=", loop.evaluate(sig.args[0], values[0]), loop.splat(low))
+        return builder.select(is_lowest, loop.positions(), loop.splat(loop.vector.element(math.inf)))
+
+    return builder.fptosi(loop.reduce("minimum", math.inf, position_if_lowest), INDEX)

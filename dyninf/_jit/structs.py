@@ -1,0 +1,153 @@
+"""Groups of arrays and numbers that reach a kernel as one pointer.
+
+A tuple of arrays costs microseconds to pass from Python and dozens of registers to pass on.
+"""
+
+import typing
+from typing import Any, ClassVar
+
+import numba
+import numpy as np
+from numba.core import types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from dyninf._jit.rows import INDEX, RowType, pack
+
+
+class _StructType(types.Type):
+    def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
+        self.fields = fields  # name -> (first word, type)
+        super().__init__(name)
+
+
+class Struct:
+    """Declare fields by annotation: `int`, `float`, a row type such as `Floats`, or a `Struct`.
+
+    Kernels read and write the numbers and the arrays' contents. Only Python binds a field to
+    another array, between calls. Arrays start empty and numbers at 0.
+    """
+
+    _numba_type_: ClassVar[_StructType]
+    _dtypes: ClassVar[dict[str, np.dtype[Any]]]
+
+    def __init_subclass__(cls) -> None:
+        fields, cls._dtypes = {}, {}
+        for position, (name, annotation) in enumerate(cls.__annotations__.items()):
+            word = 2 * position  # an array takes two words: address and length
+            if annotation in (int, float):
+                fields[name] = word, numba.typeof(annotation())
+                setattr(cls, name, _number(word, annotation))
+            elif typing.get_origin(annotation) is typing.Annotated:
+                cls._dtypes[name] = annotation.__metadata__[0]
+                fields[name] = word, RowType(numba.from_dtype(cls._dtypes[name]))
+            else:
+                fields[name] = word, annotation._numba_type_
+        cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
+
+    def __init__(self, **fields: Any) -> None:
+        block = np.zeros(2 * len(self._numba_type_.fields), np.int64)
+        vars(self).update(_address=block.ctypes.data, _ints=block.data, _floats=block.view(np.float64).data)
+        for name, value in ({name: np.empty(0, dtype) for name, dtype in self._dtypes.items()} | fields).items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        word, field_type = self._numba_type_.fields[name]
+        words = vars(self)["_ints"]
+        if name in self._dtypes:
+            if value.dtype != self._dtypes[name] or value.ndim != 1 or not value.flags.c_contiguous:
+                raise TypeError(f"{name} must be a contiguous 1-D array of {self._dtypes[name]}")
+            if numba.config.DISABLE_JIT and value.dtype.names:
+                value = value.view(np.recarray)
+            words[word], words[word + 1] = value.ctypes.data, len(value)
+        elif isinstance(field_type, _StructType):
+            words[word] = value._address
+        super().__setattr__(name, value)
+
+    def reserve(self, name: str, size: int, keep: int | None = None) -> None:
+        """Make array `name` hold `size` entries, keeping the first `keep` (default: all).
+
+        The rest is zero. Spare room makes growth amortised, and costs no memory until written.
+        """
+        old = getattr(self, name)
+        if size > len(old):
+            new = np.zeros(max(size + size // 8 + 8, 2 * len(old)), self._dtypes[name])
+            kept = len(old) if keep is None else keep
+            new[:kept] = old[:kept]
+            setattr(self, name, new)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._numba_type_.fields}
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        Struct.__init__(self, **fields)
+
+
+def _number(word: int, kind: type) -> property:
+    view = "_ints" if kind is int else "_floats"
+
+    def write(struct: Struct, value: float) -> None:
+        vars(struct)[view][word] = kind(value)
+
+    return property(lambda struct: vars(struct)[view][word], write)
+
+
+@register_model(_StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, struct: _StructType) -> None:
+        super().__init__(manager, struct, INDEX.as_pointer())
+
+
+@infer_getattr
+class _StructAttribute(AttributeTemplate):
+    key = _StructType
+
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+        return struct.fields[name][1] if name in struct.fields else None
+
+
+@unbox(_StructType)
+def _unbox_struct(struct: _StructType, instance: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(instance, "_address")
+    pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), INDEX.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+def _word(builder: Any, struct: Any, word: int, llvm_type: Any) -> Any:
+    return builder.bitcast(builder.gep(struct, [INDEX(word)], inbounds=True), llvm_type.as_pointer())
+
+
+@lower_getattr_generic(_StructType)
+def _get_field(context: Any, builder: Any, struct_type: _StructType, struct: Any, name: str) -> Any:
+    word, field_type = struct_type.fields[name]
+    llvm_type = context.get_value_type(field_type)
+
+    def load_fixed(word: int, llvm_type: Any) -> Any:
+        # No kernel rebinds a field; without this hint LLVM reloads it after every store.
+        value = builder.load(_word(builder, struct, word, llvm_type))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if isinstance(field_type, RowType):
+        return pack(context, builder, field_type, load_fixed(word, llvm_type.elements[0]), load_fixed(word + 1, INDEX))
+    if isinstance(field_type, _StructType):
+        return load_fixed(word, llvm_type)
+    return builder.load(_word(builder, struct, word, llvm_type))
+
+
+@lower_setattr_generic(_StructType)
+def _set_field(context: Any, builder: Any, sig: Any, values: Any, name: str) -> None:
+    word, field_type = sig.args[0].fields[name]
+    if not isinstance(field_type, types.Number):
+        raise TypeError(f"a kernel cannot rebind {name}")
+    value = context.cast(builder, values[1], sig.args[1], field_type)
+    builder.store(value, _word(builder, values[0], word, value.type))
