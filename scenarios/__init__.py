@@ -1,0 +1,1 @@
+"""Runnable uses of dyninf on real photographs: `python -m scenarios.NAME`."""

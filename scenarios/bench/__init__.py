@@ -1,0 +1,1 @@
+"""Times the scenarios against peers, side by side: `python -m scenarios.bench`."""
