@@ -1,0 +1,119 @@
+"""A text file being read token by token, and the errors that point into it."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from dyninf._jit import Ints
+from dyninf.io.tokens import Cursor, read_integers, skip_token
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+BATCH = 1 << 20  # tokens a kernel call, so that Ctrl-C is heard between calls
+ANY_INTEGER = 2**63 - 1
+
+_DECOMPRESSORS: dict[str, Callable[[io.BytesIO], Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_SHOWN_TOKEN = re.compile(rb"[^\s#]{0,40}")
+
+
+class FormatError(ValueError):
+    """A file that breaks its format. `line` counts from 1, and is None for a fault of the whole file."""
+
+    def __init__(self, path: str, line: int | None, cause: str) -> None:
+        super().__init__(path, line, cause)
+        self.path, self.line, self.cause = path, line, cause
+
+    def __str__(self) -> str:
+        place = self.path if self.line is None else f"{self.path}, line {self.line}"
+        return f"{place}: {self.cause}"
+
+
+def format_suffix(path: PathLike) -> str:
+    """The suffix that names the format, in lower case: ``.lg`` for ``model.LG.xz``."""
+    name = Path(Path(path).name.lower())
+    return name.with_suffix("").suffix if name.suffix in _DECOMPRESSORS else name.suffix
+
+
+def _contents(path: str) -> bytes:
+    stored = Path(path).read_bytes()
+    suffix = Path(path).suffix.lower()
+    if suffix not in _DECOMPRESSORS:
+        return stored
+    try:
+        with _DECOMPRESSORS[suffix](io.BytesIO(stored)) as stream:
+            return bytes(stream.read())
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise FormatError(path, None, f"cannot unpack it as a {suffix} file: {error}") from None
+
+
+class Source:
+    """The unpacked bytes of one file, and a cursor in them."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = os.fspath(path)
+        self.text = _contents(self.path).removeprefix(codecs.BOM_UTF8)
+        self.cursor = Cursor(text=np.frombuffer(self.text, np.uint8))
+
+    def room_for(self, declared: int) -> int:
+        """How many slots to allocate for `declared` tokens, without trusting that number.
+
+        If they cannot all be there, this is more than the rest of the file can fill, so reading
+        meets a fault before it runs out of slots.
+        """
+        return min(declared, (len(self.text) - self.cursor.position) // 2 + 2)
+
+    def word(self) -> str:
+        """The next token; empty at the end of the file."""
+        skip_token(self.cursor)
+        return self.token
+
+    def integers(self, declared: int, least: int = 0, most: int = ANY_INTEGER) -> Ints:
+        """Up to `declared` integers: fewer if a token is not one in range, or the file ends."""
+        values = np.empty(self.room_for(declared), np.int64)
+        for start in range(0, len(values), BATCH):
+            batch = values[start : start + BATCH]
+            count = read_integers(self.cursor, batch, least, most)
+            if count < len(batch):
+                return values[: start + count]
+        return values
+
+    def count(self, meaning: str, most: int) -> int:
+        values = self.integers(1, 0, most)
+        if len(values) == 0:
+            raise self.expected(f"{meaning} (a whole number up to {most})")
+        return int(values[0])
+
+    @property
+    def token(self) -> str:
+        """The latest token, or its beginning if it is long."""
+        found = _SHOWN_TOKEN.match(self.text, self.cursor.token)
+        return found[0].decode(errors="replace") if found else ""
+
+    def error(self, cause: str) -> FormatError:
+        """An error on the line of the latest token, or on the last line if the file has ended."""
+        end = self.cursor.token if self.token else len(self.text.rstrip())
+        line_feeds, returns, pairs = (self.text.count(ending, 0, end) for ending in (b"\n", b"\r", b"\r\n"))
+        return FormatError(self.path, 1 + line_feeds + returns - pairs, cause)
+
+    def expected(self, what: str) -> FormatError:
+        """The error for a latest token that is not `what`."""
+        token = self.token
+        if not token:
+            return self.error(f"the file ends early: expected {what}")
+        if "\0" in token or "\N{REPLACEMENT CHARACTER}" in token:
+            return self.error(
+                f"expected {what}, found bytes that are not ASCII or UTF-8 text; "
+                f"a compressed file needs its suffix ({', '.join(_DECOMPRESSORS)})"
+            )
+        advice = "; use a decimal point, and white space between numbers" if re.search(r"\d,", token) else ""
+        return self.error(f"expected {what}, found {token!r}{advice}")
