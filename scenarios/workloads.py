@@ -4,7 +4,7 @@ Each workload takes `other=True` for a second picture, to check inputs that noth
 and `scale`, which multiplies both sides of the picture.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,14 @@ from skimage import data, transform
 from skimage.segmentation import slic
 from sklearn.cluster import KMeans
 
+import dyninf
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 SEGMENTATION_SHAPE = (375, 500)
 STEREO_SHAPE = (250, 370)
+INPAINTING_SHAPE = (128, 128)
 DISPARITIES = 2 * np.arange(16)
 
 
@@ -28,7 +31,7 @@ class GridProblem:
     costs: Floats  # (H, W, K)
     weights: list[Floats]  # (H-1, W) and (H, W-1)
     palette: Floats  # (K, 3): the colour in which to draw each label
-    table: Floats | None = None  # (K, K), shared by all edges; None for Potts
+    potential: "dyninf.Table | dyninf.TruncatedQuadratic | None" = None  # None for Potts
 
     @property
     def unaries(self) -> Floats:
@@ -45,6 +48,9 @@ class GridProblem:
     @property
     def edge_weights(self) -> Floats:
         return np.concatenate([direction.ravel() for direction in self.weights])
+
+    def model(self) -> "dyninf.Model":
+        return dyninf.grid(self.costs, self.potential or dyninf.Potts(), weights=self.weights)
 
 
 def neighbouring_pairs(values: Ints) -> Ints:
@@ -79,6 +85,17 @@ def segmentation(other: bool = False, scale: float = 1.0, colours: int = 21) -> 
     return GridProblem(picture, np.minimum(distances / 10, 8), contrast_weights(picture, 2.0), palette)
 
 
+def cooccurrence_segmentation(other: bool = False, scale: float = 1.0) -> GridProblem:
+    """Segmentation with a general table: two colours are cheap neighbours if they often touch in the picture."""
+    problem = segmentation(other, scale)
+    touching = neighbouring_pairs(problem.costs.argmin(axis=-1))
+    counts = np.ones((len(problem.palette),) * 2)  # a pair never seen is dear, not forbidden
+    np.add.at(counts, tuple(touching.T), 1)
+    counts += counts.T
+    surprise = np.log(np.sqrt(np.outer(counts.diagonal(), counts.diagonal())) / counts)
+    return replace(problem, potential=dyninf.Table(surprise / surprise.mean()))
+
+
 def _rendered_pair(scale: float) -> tuple[Floats, Floats]:
     """A second stereo pair, as scikit-image ships only one: `chelsea`, cut into slanted planes, with camera noise."""
     rng = np.random.default_rng(0)
@@ -102,13 +119,36 @@ def stereo(other: bool = False, scale: float = 1.0) -> GridProblem:
     return GridProblem(left, costs, contrast_weights(left, 10.0), greys(len(DISPARITIES)))
 
 
+def photograph_to_inpaint(other: bool = False, scale: float = 1.0) -> Floats:
+    return resized(data.coins() if other else data.camera(), INPAINTING_SHAPE, scale)
+
+
+def inpainting(other: bool = False, scale: float = 1.0) -> GridProblem:
+    """Give one of 256 greys to each pixel of a noisy, scratched `camera` (or `coins`). A scratch has no costs."""
+    clean = photograph_to_inpaint(other, scale)
+    noisy = np.clip(clean + np.random.default_rng(0).normal(0, 10, clean.shape), 0, 255)
+    rows, columns = np.indices(clean.shape)
+    scratched = ((rows + 2 * columns) % 61 < 6) | (rows % 43 >= 40)
+    costs = np.where(scratched[..., None], 0, (noisy[..., None] - np.arange(256)) ** 2 / 100)
+    picture = np.where(scratched[..., None], (255, 0, 0), noisy[..., None])
+    weights = [np.full(np.diff(clean, axis=axis).shape, 0.01) for axis in (0, 1)]
+    return GridProblem(picture, costs, weights, greys(256), dyninf.TruncatedQuadratic(cap=900))
+
+
 def tiled(problem: GridProblem, down: int, across: int) -> GridProblem:
     """Copies of a problem side by side. An edge across a seam takes the weight of the edge before it."""
     vertical, horizontal = problem.weights
     vertical = np.tile(np.pad(vertical, ((0, 1), (0, 0)), "edge"), (down, across))[:-1]
     horizontal = np.tile(np.pad(horizontal, ((0, 0), (0, 1)), "edge"), (down, across))[:, :-1]
     picture, costs = (np.tile(array, (down, across, 1)) for array in (problem.picture, problem.costs))
-    return GridProblem(picture, costs, [vertical, horizontal], problem.palette, problem.table)
+    return GridProblem(picture, costs, [vertical, horizontal], problem.palette, problem.potential)
+
+
+def cropped(problem: GridProblem, height: int, width: int) -> GridProblem:
+    vertical, horizontal = problem.weights
+    weights = [vertical[: height - 1, :width].copy(), horizontal[:height, : width - 1].copy()]
+    picture, costs = (array[:height, :width].copy() for array in (problem.picture, problem.costs))
+    return GridProblem(picture, costs, weights, problem.palette, problem.potential)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,16 @@
+"""Every group of rows, by the name that selects it on the command line."""
+
+from collections.abc import Callable, Iterator
+
+from scenarios.bench import cold, edits, footprint, startup
+from scenarios.bench.rows import Row, Settings
+
+BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
+    "T1": edits.patches_against_trws,
+    "T2": edits.patches_on_larger_models,
+    "T3": cold.grids,
+    "T4": cold.dense_tables,
+    "T13": footprint.building,
+    "T14": footprint.memory,
+    "start-up": startup.limits,
+}
