@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.vq import kmeans2
 from skimage import data, transform
 from skimage.segmentation import slic
-from sklearn.cluster import KMeans
 
 import dyninf
 
@@ -80,7 +80,7 @@ def segmentation(other: bool = False, scale: float = 1.0, colours: int = 21) -> 
     picture = resized(data.astronaut() if other else data.coffee(), SEGMENTATION_SHAPE, scale)
     pixels = picture.reshape(-1, 3)
     sample = np.random.default_rng(0).choice(pixels, min(len(pixels), 10_000), replace=False)
-    palette = KMeans(colours, n_init=1, random_state=0).fit(sample).cluster_centers_
+    palette, _ = kmeans2(sample, colours, iter=30, minit="++", seed=0)
     distances = np.linalg.norm(picture[:, :, None] - palette, axis=-1)
     return GridProblem(picture, np.minimum(distances / 10, 8), contrast_weights(picture, 2.0), palette)
 
