@@ -1,6 +1,5 @@
 """UAI model files, whose entries are weights, and LG files, whose entries are their logarithms."""
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,7 @@ from dyninf._jit import Floats, Ints
 from dyninf.io import factors as scan
 from dyninf.io.decimals import powers_of_ten
 from dyninf.io.source import BATCH, FormatError, Source
-
-MAX_COUNT, MAX_LABELS, MAX_ORDER, MAX_COST = 2**31 - 1, 65535, 64, sys.float_info.max
+from dyninf.model.limits import MAX_COST, MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_TABLE_SIZE
 
 # A label of a variable in some table takes bytes of the file, but any other label takes only
 # memory. This many are allowed, so that a small file cannot claim all of it.
@@ -38,7 +36,7 @@ def read_tables(source: Source, logarithmic: bool) -> Tables:
 
 
 def _read_label_counts(source: Source) -> Ints:
-    declared = source.count("the number of variables", MAX_COUNT)
+    declared = source.count("the number of variables", MAX_NODES)
     label_counts = source.integers(declared, 1, MAX_LABELS)
     if len(label_counts) < declared:
         raise source.expected(f"the label count (1 to {MAX_LABELS}) of variable {len(label_counts)} of {declared}")
@@ -48,12 +46,12 @@ def _read_label_counts(source: Source) -> Ints:
 
 
 def _read_scopes(source: Source, factors: scan.Factors) -> None:
-    declared = source.count("the number of factors", MAX_COUNT)
+    declared = source.count("the number of factors", MAX_FACTORS)
     factors.latest_factor = np.full(len(factors.label_counts), -1, np.int64)
     factors.orders = np.empty(source.room_for(declared), np.int64)
     factors.table_lengths = np.empty_like(factors.orders)
     factors.scope_nodes = np.empty(source.room_for(declared * MAX_ORDER), np.int64)
-    while (outcome := scan.read_scopes(source.cursor, factors, MAX_ORDER, MAX_COUNT, BATCH)) == scan.PAUSED:
+    while (outcome := scan.read_scopes(source.cursor, factors, MAX_ORDER, MAX_TABLE_SIZE, BATCH)) == scan.PAUSED:
         pass
     scope = f"the scope of factor {factors.factor} of {declared}"
     match outcome:
@@ -64,7 +62,7 @@ def _read_scopes(source: Source, factors: scan.Factors) -> None:
         case scan.REPEATED_VARIABLE:
             raise source.error(f"variable {source.token} is twice in {scope}")
         case scan.HUGE_TABLE:
-            raise source.error(f"{scope} needs a table of more than {MAX_COUNT} entries")
+            raise source.error(f"{scope} needs a table of more than {MAX_TABLE_SIZE} entries")
 
 
 def _read_costs(source: Source, factors: scan.Factors, logarithmic: bool) -> None:
