@@ -1,0 +1,1 @@
+"""What the tests share: a naive oracle, strategies that draw its problems, and checks against it."""
