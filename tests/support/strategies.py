@@ -49,7 +49,9 @@ def unaries(palette):
 
 @st.composite
 def potentials(draw, shape, palette):
-    kind = draw(st.sampled_from(["Table", "Potts", "Table"] + ["TruncatedLinear", "TruncatedQuadratic"] * (len(shape) == 2)))
+    kind = draw(
+        st.sampled_from(["Table", "Potts", "Table"] + ["TruncatedLinear", "TruncatedQuadratic"] * (len(shape) == 2))
+    )
     if kind == "Table":
         return Potential(kind, (draw(palette.costs(shape)),))
     return Potential(kind, () if kind == "Potts" else (draw(st.sampled_from([2, 1, 1.5, 4, 100])),))
