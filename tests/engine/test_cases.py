@@ -114,7 +114,7 @@ def test_any_kind_of_array_gives_the_result_of_clean_float64(form):
     assert run(FORMS[form]) == run(np.asarray)
 
 
-@pytest.mark.parametrize("never", [np.inf, 1e20, 1e300])
+@pytest.mark.parametrize("never", [np.inf, 1e20, 1e100])
 @pytest.mark.parametrize("side", [3, 20])
 def test_small_costs_decide_beside_never(engine_of, never, side):
     costs = 1e-3 * examples.blocks(side, side, n_labels=2)

@@ -99,7 +99,7 @@ def test_huge_costs_leave_no_trace_in_a_sweep(potential, huge):
 )
 def test_the_default_agrees_with_trws_on_other_shapes(shape, neighbours, potential):
     costs = np.random.default_rng(0).uniform(1, 5, shape)
-    model = dyninf.grid(costs, potential, 0.2, neighbours)
+    model = dyninf.grid(costs, potential, 0.2, neighbours=neighbours)
     result, reference = dyninf.solve(model, gap=1e-4), dyninf.solve(model, schedule="trws", gap=1e-4)
     assert result.energy == pytest.approx(model.energy(result.labels), rel=1e-12)
     assert max(result.bound, reference.bound) <= min(result.energy, reference.energy) + 1e-8

@@ -32,7 +32,7 @@ def test_edges_run_direction_by_direction_with_their_own_weights(shape, neighbou
     potential = Potential("Table", (rng.normal(size=(3, 3)),))
     problem = examples.pairwise(costs.reshape(-1, 3), neighbour_pairs(shape, neighbours), potential, flat)
 
-    model = dyninf.grid(costs, potential.build(), 1.5 if form == "scalar" else weights, neighbours)
+    model = dyninf.grid(costs, potential.build(), 1.5 if form == "scalar" else weights, neighbours=neighbours)
     checks.check_costs(problem, model)
     np.testing.assert_array_equal(model.edges, np.arange(len(flat)))
     assert model.energy(labels) == model.energy(labels.ravel()) == checks.close_to(problem.energy(labels))
@@ -46,7 +46,7 @@ def test_contrast_weights_follow_their_formula(shape, neighbours, channels):
     pixels, pairs = image.reshape(np.prod(shape), -1).astype(float), neighbour_pairs(shape, neighbours)
     distances = ((pixels[pairs[:, 0]] - pixels[pairs[:, 1]]) ** 2).sum(axis=1)
     weights = dyninf.contrast_weights(image, scale=3, floor=0.1, neighbours=neighbours)
-    model = dyninf.grid(np.zeros((*shape, 2)), dyninf.Potts(), weights, neighbours)
+    model = dyninf.grid(np.zeros((*shape, 2)), dyninf.Potts(), weights, neighbours=neighbours)
     np.testing.assert_allclose(model.weights(), 3 * (0.1 + np.exp(-distances / (2 * distances.mean()))))
 
 
