@@ -1,0 +1,19 @@
+"""What the user describes, its validation, and the kernels of each kind of potential."""
+
+from dyninf.model.conversions import costs_from_probabilities, costs_from_scores
+from dyninf.model.grid import contrast_weights, grid
+from dyninf.model.model import Model
+from dyninf.model.potentials import Potential, Potts, Table, TruncatedLinear, TruncatedQuadratic
+
+__all__ = [
+    "Model",
+    "Potential",
+    "Potts",
+    "Table",
+    "TruncatedLinear",
+    "TruncatedQuadratic",
+    "contrast_weights",
+    "costs_from_probabilities",
+    "costs_from_scores",
+    "grid",
+]

@@ -1,0 +1,27 @@
+"""NumPy helpers for rows of unequal length that lie end to end."""
+
+import numpy as np
+
+from dyninf._jit import Ints, Row
+
+
+def starts_of(counts: Row) -> Ints:
+    """Where each row starts, and then where the last one ends."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def ranges(starts: Row, counts: Row) -> Ints:
+    """The ranges ``start, ..., start + count - 1``, end to end."""
+    packed = starts_of(counts)
+    return np.repeat(starts - packed[:-1], counts) + np.arange(packed[-1])
+
+
+def as_rows(values: Row, counts: Row, width_if_empty: int = 0) -> Row | list[Row]:
+    """A 2-D array if all rows are equally long, else a list of them."""
+    if not len(counts):
+        return values.reshape(0, width_if_empty)
+    if counts.min() == counts.max():
+        return values.reshape(len(counts), counts[0])
+    return np.split(values, starts_of(counts)[1:-1])

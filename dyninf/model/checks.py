@@ -1,0 +1,154 @@
+"""The door: every argument becomes a clean flat array here, or raises ValueError saying why not."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints, Row, entry, highest, where
+from dyninf.model.limits import MAX_COST
+
+
+def _refuse(name: str, values: Row, index: int, reason: str) -> ValueError:
+    position = ", ".join(map(str, np.unravel_index(index, values.shape)))
+    return ValueError(f"{name}{f'[{position}]' if position else ''} is {values.flat[index]}: {reason}")
+
+
+def require(name: str, values: Row, valid: Row, reason: str) -> None:
+    if not valid.all():
+        raise _refuse(name, values, int(valid.argmin()), reason)
+
+
+def _as_numbers(name: str, values: Any) -> Row:
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{name} is not a regular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}: {values!r:.60}")
+    return array
+
+
+def is_ragged(values: Any) -> bool:
+    """Whether `values` is a sequence of arrays of unequal shapes."""
+    if isinstance(values, np.ndarray):
+        return values.dtype == object and values.ndim == 1
+    try:
+        return isinstance(values, list | tuple) and len(set(map(np.shape, values))) > 1
+    except ValueError:  # an element is itself ragged: `as_costs` reports that
+        return False
+
+
+@entry
+def _first_outside(values: Ints, stop: int) -> int:
+    for index in range(len(values)):
+        if not 0 <= values[index] < stop:
+            return index
+    return -1
+
+
+def as_indices(name: str, values: Any, stop: int, what: str) -> Ints:
+    """Contiguous int64 in the shape given, each in ``range(stop)``."""
+    array = given = _as_numbers(name, values)
+    if array.dtype.kind == "f":
+        require(name, array, array == np.floor(array), "not a whole number")
+        array = np.clip(array.astype(np.float64), -1, stop)
+    array = np.asarray(array, np.int64, order="C")
+    if (bad := _first_outside(array.reshape(-1), stop)) >= 0:
+        raise _refuse(name, given, bad, f"{what} run from 0 to {stop - 1}" if stop else f"there are no {what}")
+    return array
+
+
+def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
+    """Ids out of ``prod(shape)``, given as integers, as a slice, or as a mask (flat or in `shape`)."""
+    count = math.prod(shape)
+    if values is None or isinstance(values, slice):
+        return np.arange(*(values or slice(None)).indices(count))
+    array = _as_numbers(name, values)
+    if array.dtype.kind != "b":
+        return as_indices(name, array, count, name)
+    if array.shape not in (shape, (count,)):
+        raise ValueError(f"{name} is a mask of shape {array.shape}, but must have shape {shape}")
+    return np.flatnonzero(array)
+
+
+def broadcast(name: str, values: Row, shape: tuple[int, ...]) -> Row:
+    """`values` as one flat entry for each position of `shape`."""
+    if values.shape == shape or values.shape == (math.prod(shape),):
+        return values.reshape(-1)
+    try:
+        return np.broadcast_to(values, shape).flatten()
+    except ValueError:
+        raise ValueError(f"{name} has shape {values.shape}, but must have shape {shape}") from None
+
+
+def as_labels(name: str, values: Any, nodes: Ints, counts: Row) -> Ints:
+    """One flat label for each of `nodes`, whose label counts are the flat `counts`."""
+    array = as_indices(name, values, np.iinfo(np.int32).max, "labels")
+    labels = broadcast(name, array, nodes.shape)
+    if (outside := labels >= counts).any():
+        bad = int(outside.argmax())
+        reason = f"node {nodes.flat[bad]} has labels 0 to {counts[bad] - 1}"
+        raise _refuse(name, labels.reshape(nodes.shape), bad, reason)
+    return labels
+
+
+@entry
+def _first_invalid(values: Floats, highest_allowed: float) -> int:
+    """The first entry that is neither within the limit nor equal to `highest_allowed`."""
+    if highest(where(abs(values) <= MAX_COST, 0, where(values == highest_allowed, 0, 1))) > 0:
+        for index in range(len(values)):
+            if not (abs(values[index]) <= MAX_COST or values[index] == highest_allowed):
+                return index
+    return -1
+
+
+def as_floats(name: str, values: Any) -> Floats:
+    """Contiguous float64 in the shape given, with no check of the values."""
+    return np.asarray(_as_numbers(name, values), np.float64, order="C")
+
+
+def as_costs(name: str, values: Any) -> Floats:
+    array = as_floats(name, values)
+    if (bad := _first_invalid(array.reshape(-1), math.inf)) >= 0:
+        raise _refuse(name, array, bad, f"a cost is +inf (forbidden) or a number of size at most {MAX_COST:g}")
+    return array
+
+
+def as_weights(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    array = as_floats(name, values)
+    if (bad := _first_invalid(array.reshape(-1), MAX_COST)) >= 0:
+        raise _refuse(name, array, bad, f"a weight is a finite number of size at most {MAX_COST:g}")
+    return broadcast(name, array, shape)
+
+
+def as_ragged_costs(name: str, arrays: Any) -> Floats:
+    """The entries of all `arrays`, end to end."""
+    try:
+        return as_costs(name, np.concatenate(arrays, axis=None))
+    except ValueError:
+        for position, array in enumerate(arrays):  # only to name the one at fault
+            as_costs(f"{name}[{position}]", array)
+        raise
+
+
+def as_cost_rows(name: str, values: Any) -> tuple[Floats, Ints]:
+    """Flat costs and the length of each row, from an (n, K) array or n rows of any lengths."""
+    if not is_ragged(values):
+        costs = as_costs(name, values)
+        if costs.ndim != 2 and costs.shape != (0,):
+            raise ValueError(f"{name} has shape {costs.shape}, but must have one row of costs for each node")
+        return costs.reshape(-1), np.full(len(costs), costs.shape[-1])
+    ranks = np.fromiter(map(np.ndim, values), np.int64)
+    if (ranks != 1).any():
+        bad = int((ranks != 1).argmax())
+        raise ValueError(f"{name}[{bad}] has shape {np.shape(values[bad])}, but must be one row of costs")
+    return as_ragged_costs(name, list(values)), np.fromiter(map(len, values), np.int64)
+
+
+def as_option(name: str, value: Any) -> float:
+    """A number that is 0 or more, and may be infinite."""
+    number = as_floats(name, value)
+    if number.ndim or not number >= 0:
+        raise ValueError(f"{name} is {value!r}: it must be one number, 0 or more")
+    return float(number)

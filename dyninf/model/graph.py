@@ -1,0 +1,137 @@
+"""A factor graph as kernels see it: flat arrays that grow in place.
+
+A *slot* is one (factor, node) pair. A factor's slots are consecutive, in scope order; a node's
+slots form a linked list. Each slot owns a row of its node's label count in the messages.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from dyninf._jit import Bytes, Floats, Ints, Ints32, Records, Struct, inline, span
+
+NONE = -1  # no slot, no clamp; also the potential of a removed factor
+
+NODE = np.dtype(
+    [
+        ("at", np.int64),  # of its row in `unary` and `forbidden`
+        ("count", np.int32),  # of labels
+        ("first_slot", np.int32),
+        ("clamp", np.int32),
+        ("constrained", np.int32),  # it is clamped, or has a forbidden label
+        ("typical_octave", np.int16),  # where it is counted in the two histograms
+        ("size_octave", np.int16),
+    ],
+    align=True,
+)
+FACTOR = np.dtype(
+    [
+        ("weight", np.float64),
+        ("first_slot", np.int32),
+        ("order", np.int32),
+        ("potential", np.int32),
+        ("kind", np.int32),  # its potential's; but Potts at weight 0, so that 0 * inf never occurs
+    ]
+)
+SLOT = np.dtype(
+    [("at", np.int64), ("node", np.int32), ("factor", np.int32), ("next", np.int32), ("count", np.int32)]
+)
+POTENTIAL = np.dtype(
+    [
+        ("at", np.int64),  # of its entries in `tables`
+        ("entries", np.int64),
+        ("cap", np.float64),
+        ("typical", np.float64),  # difference between its costs
+        ("size", np.float64),  # of its largest finite cost
+        ("low", np.float64),  # its lowest cost
+        ("kind", np.int32),
+        ("forbids", np.int32),  # it holds +inf
+    ]
+)
+
+
+class Graph(Struct):
+    nodes: Annotated[Records, NODE]
+    node_count: int
+    unary: Floats
+    forbidden: Bytes
+    unary_size: int
+    fewest_labels: int
+    most_labels: int
+
+    factors: Annotated[Records, FACTOR]
+    factor_count: int  # ids handed out, removed ones included
+    free_ids: Ints32  # of removed factors
+    free_count: int
+    slots: Annotated[Records, SLOT]
+    slot_count: int
+    message_size: int
+    longest_factor: int  # the most message entries that one factor has
+
+    potentials: Annotated[Records, POTENTIAL]
+    potential_count: int
+    tables: Floats
+    table_size: int
+
+    typical: Ints  # histograms over nodes and factors: see `scale`
+    sizes: Ints
+
+    cursor: Ints  # scratch for the kernels of potentials
+    breakpoints: Floats
+
+
+@inline
+def unary_of(graph: Graph, node: int) -> Floats:
+    record = graph.nodes[node]
+    return span(graph.unary, record.at, record.count)
+
+
+@inline
+def is_ruled_out(graph: Graph, node: int, label: int) -> bool:
+    record = graph.nodes[node]
+    if not record.constrained:
+        return False
+    return bool(graph.forbidden[record.at + label]) or (record.clamp != NONE and record.clamp != label)
+
+
+@inline
+def node_cost(graph: Graph, node: int, label: int) -> float:
+    """The unary cost of one label, with the constraints."""
+    return math.inf if is_ruled_out(graph, node, label) else graph.unary[graph.nodes[node].at + label]
+
+
+@inline
+def rule_out(graph: Graph, node: int, row: Floats) -> None:
+    """Write +inf into `row` at the labels that the node's constraints exclude."""
+    if graph.nodes[node].constrained:
+        for label in range(len(row)):
+            if is_ruled_out(graph, node, label):
+                row[label] = math.inf
+
+
+@inline
+def other_slot(graph: Graph, factor: int, slot: int) -> int:
+    """The second end of a pairwise factor."""
+    return int(2 * graph.factors[factor].first_slot + 1 - slot)
+
+
+@inline
+def slots_of(graph: Graph, factor: int) -> range:
+    record = graph.factors[factor]
+    return range(record.first_slot, record.first_slot + record.order)
+
+
+@inline
+def rows_of(graph: Graph, factor: int, messages: Floats) -> Floats:
+    """The part of `messages` that belongs to a factor of order 1 or more."""
+    record = graph.factors[factor]
+    first, last = graph.slots[record.first_slot], graph.slots[record.first_slot + record.order - 1]
+    return span(messages, first.at, last.at + last.count - first.at)
+
+
+@inline
+def row_within(graph: Graph, factor: int, rows: Floats, slot: int) -> Floats:
+    """One slot's row in `rows`, which is laid out as `rows_of` the factor."""
+    record = graph.slots[slot]
+    return span(rows, record.at - graph.slots[graph.factors[factor].first_slot].at, record.count)

@@ -1,0 +1,144 @@
+"""Potentials given as dense tables, the last node of the scope changing fastest."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints, Ints32, Records, entry, highest, inline, kernel, lowest, minimum, span
+from dyninf.model.arrays import starts_of
+from dyninf.model.checks import as_costs, as_ragged_costs, is_ragged
+from dyninf.model.graph import POTENTIAL, Graph, row_within, slots_of
+from dyninf.model.limits import MAX_TABLE_SIZE
+from dyninf.model.potentials.base import TABLE, Packed, Potential
+from dyninf.model.scale import measure
+
+
+class Table(Potential):
+    """Explicit costs, with one axis for each node of the scope.
+
+    An array whose rank is the factors' order is shared by all of them, and stored once. With one
+    more axis in front, or as a list of arrays of any shapes, it holds one table for each factor.
+    """
+
+    def __init__(self, costs: Any) -> None:
+        self.costs = costs
+
+    def pack(self, orders: Ints, label_counts: Ints) -> Packed:
+        if is_ragged(self.costs):
+            shapes = list(map(np.shape, self.costs))
+            ranks = np.fromiter(map(len, shapes), np.int64)
+            extents = np.fromiter(itertools.chain.from_iterable(shapes), np.int64)
+            _check_shapes(ranks, extents, orders, label_counts)
+            sizes = np.fromiter(map(math.prod, shapes), np.int64)
+            return pack_tables(as_ragged_costs("Table costs", list(self.costs)), sizes)
+        costs = as_costs("Table costs", self.costs)
+        if not len(orders):
+            return pack_tables(np.empty(0), orders)
+        stacked = costs.ndim == orders[0] + 1
+        shape = costs.shape[1:] if stacked else costs.shape
+        count = len(costs) if stacked else len(orders)
+        _check_shapes(np.full(count, len(shape)), np.tile(shape, count), orders, label_counts)
+        return pack_tables(costs.reshape(-1), np.full(count if stacked else 1, math.prod(shape)))
+
+
+def _check_shapes(ranks: Ints, extents: Ints, orders: Ints, label_counts: Ints) -> None:
+    if len(ranks) != len(orders):
+        raise ValueError(f"Table costs holds {len(ranks)} tables, but there are {len(orders)} factors")
+    starts = starts_of(orders)
+    if (ranks != orders).any():
+        bad = int((ranks != orders).argmax())
+    elif (extents != label_counts).any():
+        bad = int(np.searchsorted(starts, (extents != label_counts).argmax(), side="right")) - 1
+    else:
+        return
+    given = tuple(extents[starts[bad] : starts[bad] + ranks[bad]].tolist())
+    needed = tuple(label_counts[starts[bad] : starts[bad + 1]].tolist())
+    raise ValueError(f"Table costs has shape {given} for scopes[{bad}], whose label counts are {needed}")
+
+
+def pack_tables(costs: Floats, sizes: Ints) -> Packed:
+    """Tables of valid `costs` that lie end to end."""
+    if sizes.max(initial=0) > MAX_TABLE_SIZE:
+        raise ValueError(f"a table has {sizes.max()} entries, above the limit of {MAX_TABLE_SIZE}")
+    records = np.zeros(len(sizes), POTENTIAL).view(np.recarray)
+    records.kind, records.at, records.entries = TABLE, starts_of(sizes)[:-1], sizes
+    _measure_tables(records, costs)
+    return Packed(records, costs)
+
+
+@entry
+def _measure_tables(records: Records, costs: Floats) -> None:
+    for record in records:
+        table = span(costs, record.at, record.entries)
+        record.typical, record.size = measure(table)
+        record.low = lowest(table)
+        record.forbids = highest(table) == math.inf
+
+
+@inline
+def _table_of(graph: Graph, factor: int) -> Floats:
+    potential = graph.potentials[graph.factors[factor].potential]
+    return span(graph.tables, potential.at, potential.entries)
+
+
+@inline
+def table_value(graph: Graph, factor: int, labels: Ints32) -> float:
+    index = 0
+    for slot in slots_of(graph, factor):
+        index = index * graph.slots[slot].count + labels[graph.slots[slot].node]
+    return float(graph.factors[factor].weight * _table_of(graph, factor)[index])
+
+
+@kernel
+def table_add_slice(graph: Graph, factor: int, slot: int, given: int, most: float, target: Floats) -> None:
+    record, table = graph.factors[factor], _table_of(graph, factor)
+    if slot == record.first_slot:
+        stride = graph.slots[slot + 1].count
+        for label in range(len(target)):
+            target[label] += min(record.weight * table[label * stride + given], most)
+    else:
+        target[:] = target + minimum(span(table, given * len(target), len(target)) * record.weight, most)
+
+
+@kernel
+def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target: Floats) -> None:
+    record, table = graph.factors[factor], _table_of(graph, factor)
+    weight = record.weight
+    if slot == record.first_slot:
+        for label in range(len(target)):
+            target[label] = lowest(source + span(table, label * len(source), len(source)) * weight)
+    else:
+        target[:] = math.inf
+        for label in range(len(source)):
+            target[:] = minimum(target, span(table, label * len(target), len(target)) * weight + source[label])
+
+
+@kernel
+def table_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
+    """Walks the table a row at a time, with an odometer over all axes but the last."""
+    record, table, odometer = graph.factors[factor], _table_of(graph, factor), graph.cursor
+    first, last, weight = record.first_slot, record.first_slot + record.order - 1, record.weight
+    last_row = row_within(graph, factor, incoming, last)
+    for axis in range(record.order):
+        odometer[axis] = 0
+    target[:] = math.inf
+    at = 0
+    while at < len(table):
+        row = span(table, at, len(last_row))
+        offset = 0.0
+        for other in range(first, last):
+            if other != slot:
+                offset += row_within(graph, factor, incoming, other)[odometer[other - first]]
+        if slot == last:
+            target[:] = minimum(target, row * weight + offset)
+        else:
+            label = odometer[slot - first]
+            target[label] = min(target[label], lowest(row * weight + last_row) + offset)
+        at += len(row)
+        for axis in range(record.order - 2, -1, -1):
+            odometer[axis] += 1
+            if odometer[axis] < graph.slots[first + axis].count:
+                break
+            odometer[axis] = 0

@@ -1,0 +1,74 @@
+"""How large the costs are: histograms over powers of two, kept current through edits."""
+
+import math
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints, highest, inline, kernel, lowest, where
+from dyninf.model.sums import bits_of
+
+_OCTAVES = 2048  # one for each exponent of a float64; octave 0 holds zero and is never read
+_LOWEST, _HIGHEST = _OCTAVES, _OCTAVES + 1  # the range that was ever used, to keep scans short
+_OUTLIER_RATIO = 100.0
+
+
+def new_histogram() -> Ints:
+    histogram = np.zeros(_OCTAVES + 2, np.int64)
+    histogram[_LOWEST] = _OCTAVES
+    return histogram
+
+
+@inline
+def octave_of(size: float) -> int:
+    return (bits_of(size) >> 52) & 0x7FF
+
+
+@inline
+def tally(histogram: Ints, octave: int, sign: int) -> None:
+    if octave:
+        histogram[octave] += sign
+        if octave < histogram[_LOWEST]:
+            histogram[_LOWEST] = octave
+        if octave > histogram[_HIGHEST]:
+            histogram[_HIGHEST] = octave
+
+
+@kernel
+def lower_quartile(histogram: Ints) -> float:
+    """Rounded down to a power of two; 0 if the histogram is empty."""
+    count = 0
+    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
+        count += histogram[octave]
+    seen = 0
+    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
+        seen += histogram[octave]
+        if seen and 4 * seen >= count:
+            return math.ldexp(1.0, octave - 1023)
+    return 0.0
+
+
+@kernel
+def sum_from_above(histogram: Ints) -> float:
+    """At least the sum of the sizes counted, and at most twice that."""
+    total = 0.0
+    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
+        total += math.ldexp(float(histogram[octave]), octave - 1022)
+    return total
+
+
+@inline
+def measure(costs: Floats) -> tuple[float, float]:
+    """A typical difference between the finite `costs`, and the largest size among them.
+
+    The difference is the largest that is not far above the smallest, so that an entry meant as
+    "never" does not count.
+    """
+    low = lowest(costs)
+    if low == math.inf:
+        return 0.0, 0.0
+    high = highest(where(costs < math.inf, costs, low))
+    smallest = lowest(where(costs > low + 1e-13 * abs(low), costs, high)) - low
+    typical = high - low
+    if typical > _OUTLIER_RATIO * smallest:
+        typical = highest(where(costs <= low + _OUTLIER_RATIO * smallest, costs, low)) - low
+    return typical, max(abs(low), abs(high))

@@ -1,0 +1,270 @@
+"""Writing to a `Graph`. Arguments are valid by now, and each change is one kernel call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints, Row, chain, entry, inline, kernel, span
+from dyninf.model.arrays import ranges, starts_of
+from dyninf.model.graph import NONE, Graph, slots_of, unary_of
+from dyninf.model.limits import MAX_LABELS, MAX_ORDER
+from dyninf.model.potentials import POTTS, Packed
+from dyninf.model.scale import measure, new_histogram, octave_of, tally
+
+# Each array that grows, and the field that says how much of it is in use.
+_USED = {
+    "nodes": "node_count",
+    "unary": "unary_size",
+    "forbidden": "unary_size",
+    "factors": "factor_count",
+    "free_ids": "free_count",
+    "slots": "slot_count",
+    "potentials": "potential_count",
+    "tables": "table_size",
+}
+
+
+class FactorBatch(NamedTuple):
+    orders: Ints
+    scope_nodes: Ints  # scopes end to end
+    potentials: Packed
+    weights: Floats
+    message_size: int
+
+
+def new_graph() -> Graph:
+    return Graph(
+        typical=new_histogram(), sizes=new_histogram(), fewest_labels=MAX_LABELS, cursor=np.zeros(MAX_ORDER, np.int64)
+    )
+
+
+def copy_graph(graph: Graph) -> Graph:
+    """An independent graph with room to grow. Stored tables never change, so they are shared."""
+    fields = graph.__getstate__()
+    copy = Graph(**{name: np.copy(v) if isinstance(v, np.ndarray) else v for name, v in fields.items() if name not in _USED})
+    for name, used in _USED.items():
+        source = fields[name][: fields[used]]
+        if name == "tables":
+            copy.tables = source
+            continue
+        copy.reserve(name, len(source))
+        if name != "forbidden" or graph.nodes["constrained"].any():  # untouched zeros take no memory
+            getattr(copy, name)[: len(source)].view(np.uint8)[:] = source.view(np.uint8)
+    return copy
+
+
+def _make_room(graph: Graph, name: str, extra: int) -> None:
+    used = getattr(graph, _USED[name])
+    graph.reserve(name, used + extra, used)
+
+
+@inline
+def _tally_node(graph: Graph, node: int, sign: int) -> None:
+    tally(graph.typical, graph.nodes[node].typical_octave, sign)
+    tally(graph.sizes, graph.nodes[node].size_octave, sign)
+
+
+@inline
+def _tally_factor(graph: Graph, factor: int, sign: int) -> None:
+    record = graph.factors[factor]
+    potential = graph.potentials[record.potential]
+    tally(graph.typical, octave_of(record.weight * potential.typical), sign)
+    tally(graph.sizes, octave_of(record.weight * potential.size), sign)
+
+
+@kernel
+def _remeasure_node(graph: Graph, node: int) -> None:
+    _tally_node(graph, node, -1)
+    typical, size = measure(unary_of(graph, node))
+    graph.nodes[node].typical_octave, graph.nodes[node].size_octave = octave_of(typical), octave_of(size)
+    _tally_node(graph, node, 1)
+
+
+def add_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
+    _make_room(graph, "nodes", len(counts))
+    _make_room(graph, "unary", len(costs))
+    _make_room(graph, "forbidden", len(costs))
+    graph.reserve("cursor", int(counts.max(initial=0)))
+    graph.reserve("breakpoints", int(counts.max(initial=0)))
+    _append_nodes(graph, costs, counts)
+
+
+@entry
+def _append_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
+    read = 0
+    for count in counts:
+        record = graph.nodes[graph.node_count]
+        record.at, record.count = graph.unary_size, count
+        record.first_slot = record.clamp = NONE
+        record.constrained = record.typical_octave = record.size_octave = 0
+        unary_of(graph, graph.node_count)[:] = span(costs, read, count)
+        _remeasure_node(graph, graph.node_count)
+        graph.fewest_labels, graph.most_labels = min(graph.fewest_labels, count), max(graph.most_labels, count)
+        graph.node_count += 1
+        graph.unary_size += count
+        read += count
+
+
+@entry
+def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool) -> None:
+    read = 0
+    for node in nodes:
+        unary = unary_of(graph, node)
+        if adding:
+            unary[:] = unary + span(costs, read, len(unary))
+        else:
+            unary[:] = span(costs, read, len(unary))
+        _remeasure_node(graph, node)
+        read += len(unary)
+
+
+CLAMP, FORBID, RELEASE = range(3)
+
+
+@entry
+def constrain(graph: Graph, action: int, nodes: Ints, labels: Ints) -> None:
+    for index in range(len(nodes)):
+        record = graph.nodes[nodes[index]]
+        if action == CLAMP:
+            record.clamp = labels[index]
+        elif action == FORBID:
+            graph.forbidden[record.at + labels[index]] = 1
+        elif record.constrained:
+            record.clamp = NONE
+            for label in range(record.count):
+                graph.forbidden[record.at + label] = 0
+        record.constrained = action != RELEASE
+
+
+@inline
+def _define_factor(graph: Graph, factor: int, potential: int, weight: float) -> None:
+    record = graph.factors[factor]
+    record.potential, record.weight = potential, weight
+    record.kind = graph.potentials[potential].kind if weight != 0 else POTTS
+    _tally_factor(graph, factor, 1)
+
+
+def _store_potentials(graph: Graph, packed: Packed) -> tuple[int, int]:
+    """Returns the first factor's potential, and the step to the next factor's."""
+    first, count = graph.potential_count, len(packed.records)
+    _make_room(graph, "potentials", count)
+    if len(packed.tables):
+        _make_room(graph, "tables", len(packed.tables))
+        graph.tables[graph.table_size : graph.table_size + len(packed.tables)] = packed.tables
+    graph.potentials[first : first + count] = packed.records
+    graph.potentials["at"][first : first + count] += graph.table_size
+    graph.table_size += len(packed.tables)
+    graph.potential_count += count
+    return first, int(count > 1)
+
+
+def next_factor_ids(graph: Graph, count: int) -> Ints:
+    """The ids that `add_factors` will hand out: those of removed factors first."""
+    reused = min(count, graph.free_count)
+    ids = np.arange(graph.factor_count - reused, graph.factor_count - reused + count)
+    ids[:reused] = np.sort(graph.free_ids[graph.free_count - reused : graph.free_count])
+    return ids
+
+
+def add_factors(graph: Graph, batch: FactorBatch, ids: Ints) -> None:
+    _make_room(graph, "factors", len(ids))
+    _make_room(graph, "slots", len(batch.scope_nodes))
+    _link_factors(graph, ids, batch.orders, batch.scope_nodes, batch.weights, *_store_potentials(graph, batch.potentials))
+
+
+@entry
+def _link_factors(
+    graph: Graph, ids: Ints, orders: Ints, scope_nodes: Ints, weights: Floats, potential: int, step: int
+) -> None:
+    read = 0
+    for index in range(len(ids)):
+        factor, first_message = ids[index], graph.message_size
+        if factor < graph.factor_count:
+            graph.free_count -= 1
+        else:
+            graph.factor_count += 1
+        graph.factors[factor].first_slot, graph.factors[factor].order = graph.slot_count, orders[index]
+        _define_factor(graph, factor, potential + index * step, weights[index])
+        for node in span(scope_nodes, read, orders[index]):
+            end, record = graph.slots[graph.slot_count], graph.nodes[node]
+            end.at, end.node, end.factor, end.count = graph.message_size, node, factor, record.count
+            end.next, record.first_slot = record.first_slot, graph.slot_count
+            graph.slot_count += 1
+            graph.message_size += record.count
+        graph.longest_factor = max(graph.longest_factor, graph.message_size - first_message)
+        read += orders[index]
+
+
+@entry
+def write_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
+    for index in range(len(factors)):
+        _tally_factor(graph, factors[index], -1)
+        _define_factor(graph, factors[index], graph.factors[factors[index]].potential, weights[index])
+
+
+def write_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
+    _point_to_potentials(graph, factors, *_store_potentials(graph, packed))
+
+
+@entry
+def _point_to_potentials(graph: Graph, factors: Ints, potential: int, step: int) -> None:
+    for index in range(len(factors)):
+        _tally_factor(graph, factors[index], -1)
+        _define_factor(graph, factors[index], potential + index * step, graph.factors[factors[index]].weight)
+
+
+def remove_factors(graph: Graph, factors: Ints) -> None:
+    """Each id becomes a factor of order 0 and cost 0, which no kernel needs to tell apart."""
+    factors = np.unique(factors)
+    records = graph.factors[factors]
+    nodes = np.unique(graph.slots["node"][ranges(records["first_slot"], records["order"])]).astype(np.int64)
+    _make_room(graph, "free_ids", len(factors))
+    _unlink_factors(graph, factors, nodes)
+
+
+@entry
+def _unlink_factors(graph: Graph, factors: Ints, nodes: Ints) -> None:
+    for factor in factors:
+        _tally_factor(graph, factor, -1)
+        for slot in slots_of(graph, factor):
+            graph.slots[slot].factor = NONE
+        record = graph.factors[factor]
+        record.order, record.weight, record.kind, record.potential = 0, 0.0, POTTS, NONE
+        graph.free_ids[graph.free_count] = factor
+        graph.free_count += 1
+    for node in nodes:
+        previous = NONE
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            if graph.slots[slot].factor != NONE:
+                previous = slot
+            elif previous == NONE:
+                graph.nodes[node].first_slot = graph.slots[slot].next
+            else:
+                graph.slots[previous].next = graph.slots[slot].next
+
+
+def footprint(graph: Graph) -> int:
+    """The entries stored, live or not. It is also what `compacted` costs."""
+    return graph.node_count + graph.factor_count + graph.message_size + graph.potential_count + graph.table_size
+
+
+def compacted(graph: Graph) -> tuple[dict[str, Row | int], Ints]:
+    """The fields of `graph` without what edits left behind, and which message entries they keep."""
+    nodes, factors = graph.nodes[: graph.node_count].copy(), graph.factors[: graph.factor_count].copy()
+    kept_slots = ranges(factors["first_slot"], factors["order"])
+    slots = graph.slots[kept_slots]
+    kept_messages = ranges(slots["at"], slots["count"])
+    renumbered = np.full(graph.slot_count + 1, NONE)  # the extra entry maps NONE to itself
+    renumbered[kept_slots] = np.arange(len(slots))
+    slots["at"], slots["next"] = starts_of(slots["count"])[:-1], renumbered[slots["next"]]
+    nodes["first_slot"], factors["first_slot"] = renumbered[nodes["first_slot"]], starts_of(factors["order"])[:-1]
+
+    live = factors["potential"] != NONE
+    kept_potentials, factors["potential"][live] = np.unique(factors["potential"][live], return_inverse=True)
+    potentials = graph.potentials[kept_potentials]
+    tables = graph.tables[ranges(potentials["at"], potentials["entries"])]
+    potentials["at"] = starts_of(potentials["entries"])[:-1]
+
+    arrays = {"nodes": nodes, "factors": factors, "slots": slots, "potentials": potentials, "tables": tables}
+    counts = {_USED[name]: len(array) for name, array in arrays.items()}
+    return {**arrays, **counts, "message_size": len(kept_messages)}, kept_messages

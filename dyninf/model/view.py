@@ -1,0 +1,250 @@
+"""What a `Model` and an `Engine` share: reading the costs, and checking arguments against the graph."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dyninf._jit import Floats, Ints, Ints32, Row, entry, span
+from dyninf.model import checks
+from dyninf.model.arrays import as_rows, ranges
+from dyninf.model.graph import NONE, Graph, node_cost, slots_of
+from dyninf.model.limits import MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
+from dyninf.model.potentials import Packed, Potential, factor_cost
+from dyninf.model.storage import FactorBatch
+from dyninf.model.sums import add_term, new_sum, value_of
+
+Selection = ArrayLike | slice | None
+"""Nodes or factors: ids in any shape, a boolean mask, a slice, or None for all."""
+
+
+class GraphView:
+    """The costs of a factor graph, read-only."""
+
+    _graph: Graph
+    _grid_shape: tuple[int, ...] = ()
+    _edge_count: int = 0  # of the grid
+
+    @property
+    def n_nodes(self) -> int:
+        return self._graph.node_count
+
+    @property
+    def n_factors(self) -> int:
+        return self._graph.factor_count - self._graph.free_count
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape that labellings come back in: a grid's, else ``(n_nodes,)``."""
+        grid, count = self._grid_shape, self._graph.node_count
+        return grid if grid and math.prod(grid) == count else (count,)
+
+    @property
+    def label_counts(self) -> Ints:
+        return self._graph.nodes["count"][: self.n_nodes].astype(np.int64)
+
+    @property
+    def factors(self) -> Ints:
+        """The ids of all factors."""
+        return np.flatnonzero(self._graph.factors["potential"][: self._graph.factor_count] != NONE)
+
+    @property
+    def edges(self) -> Ints:
+        """The ids of a grid's own factors, direction by direction; else of all pairwise factors."""
+        count = self._edge_count if self._grid_shape else self._graph.factor_count
+        return np.flatnonzero(self._graph.factors["order"][:count] == 2)
+
+    def unaries(self, nodes: Selection = None) -> Row | list[Row]:
+        """A row of costs for each node, without the constraints: an array, or a list if ragged."""
+        return self._rows_at(self._graph.unary, self._node_ids(nodes))
+
+    def weights(self, factors: Selection = None) -> Floats:
+        weights: Floats = self._graph.factors["weight"][self._factor_ids(factors)]
+        return weights
+
+    def scopes(self, factors: Selection = None) -> Row | list[Row]:
+        """The nodes of each factor: an (m, order) array, or a list if the orders differ."""
+        ids = self._factor_ids(factors)
+        orders, slots = self._slots_of(ids.reshape(-1))
+        scopes = as_rows(self._graph.slots["node"][slots].astype(np.int64), orders, 2)
+        return scopes if ids.ndim else scopes[0]
+
+    def table(self, factor: int) -> Floats:
+        """One factor's weighted costs as a dense array, with an axis for each node of its scope."""
+        ids = self._factor_ids(factor)
+        if ids.ndim:
+            raise ValueError(f"factor must be one id, not an array of shape {ids.shape}")
+        shape = self._graph.slots["count"][self._slots_of(ids.reshape(1))[1]].tolist()
+        if math.prod(shape) > MAX_TABLE_SIZE:
+            raise ValueError(f"factor {factor} has {math.prod(shape)} entries, above the limit of {MAX_TABLE_SIZE}")
+        table = np.empty(math.prod(shape))
+        _tabulate(self._graph, int(ids), np.empty(self.n_nodes, np.int32), table)
+        return table.reshape(shape)
+
+    def energy(self, labels: ArrayLike) -> float:
+        """The total cost of a labelling, flat or in `shape`; ``inf`` if it breaks a constraint."""
+        return energy_of(self._graph, self._labelling("labels", labels), new_sum())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.n_nodes} nodes, {self.n_factors} factors>"
+
+    def _rows_at(self, values: Floats, nodes: Ints) -> Row | list[Row]:
+        records = self._graph.nodes[nodes.reshape(-1)]
+        return self._as_rows(values[ranges(records["at"], records["count"])], nodes)
+
+    def _as_rows(self, values: Floats, nodes: Ints) -> Row | list[Row]:
+        rows = as_rows(values, self._graph.nodes["count"][nodes.reshape(-1)], self._graph.most_labels)
+        return rows if isinstance(rows, list) else rows.reshape(*nodes.shape, rows.shape[1])
+
+    def _slots_of(self, factors: Ints) -> tuple[Ints, Ints]:
+        """The factors' orders, and their slots end to end."""
+        records = self._graph.factors[factors]
+        return records["order"].astype(np.int64), ranges(records["first_slot"], records["order"])
+
+    def _node_ids(self, nodes: Selection) -> Ints:
+        return checks.as_selection("nodes", nodes, self.shape)
+
+    def _factor_ids(self, factors: Selection) -> Ints:
+        if factors is None:
+            return self.factors
+        ids = checks.as_selection("factors", factors, (self._graph.factor_count,))
+        if self._graph.free_count and (removed := self._graph.factors["potential"][ids] == NONE).any():
+            raise ValueError(f"factors[{removed.argmax()}] is {ids.flat[removed.argmax()]}: that factor was removed")
+        return ids
+
+    def _labelling(self, name: str, labels: ArrayLike) -> Ints32:
+        given = checks.as_indices(name, labels, MAX_LABELS, "labels")
+        if given.shape not in (self.shape, (self.n_nodes,)):
+            raise ValueError(f"{name} has shape {given.shape}, but must have shape {self.shape}")
+        nodes = np.arange(self.n_nodes).reshape(given.shape)
+        return checks.as_labels(name, given, nodes, self._graph.nodes["count"][: self.n_nodes]).astype(np.int32)
+
+    def _nodes_and_labels(self, nodes: Selection, labels: ArrayLike) -> tuple[Ints, Ints]:
+        ids = self._node_ids(nodes)
+        if ids.ndim == 0:  # one node may be given several labels
+            ids = np.full(np.shape(labels), ids)
+        flat = ids.reshape(-1)
+        return flat, checks.as_labels("labels", labels, ids, self._graph.nodes["count"][flat])
+
+    def _cost_rows(self, name: str, costs: Any, nodes: Ints) -> Floats:
+        """`costs` as one row for each of `nodes`, end to end."""
+        graph, width = self._graph, self._graph.most_labels
+        if not nodes.size:
+            return checks.as_costs(name, costs).reshape(-1)[:0]
+        if graph.fewest_labels != width or checks.is_ragged(costs):
+            counts = graph.nodes["count"][nodes.reshape(-1)]
+            width = int(counts[0])
+            if checks.is_ragged(costs) or (counts != width).any():
+                return _ragged_rows(name, costs, nodes.reshape(-1), counts)
+        array = checks.as_costs(name, costs)
+        if array.ndim > 1 and array.shape[-1] == width and array.size == nodes.size * width:
+            return array.reshape(-1)
+        if array.ndim and array.shape[-1] != width:
+            raise ValueError(f"{name} has shape {array.shape}, but node {nodes.flat[0]} has {width} labels")
+        return checks.broadcast(name, array, (*nodes.shape, width))
+
+    def _check_new_nodes(self, name: str, counts: Ints) -> None:
+        if self.n_nodes + len(counts) > MAX_NODES:
+            raise ValueError(f"{self.n_nodes + len(counts)} nodes are above the limit of {MAX_NODES}")
+        if (outside := (counts < 1) | (counts > MAX_LABELS)).any():
+            bad = outside.argmax()
+            raise ValueError(f"{name}[{bad}] has {counts[bad]} labels: a node has from 1 to {MAX_LABELS}")
+
+    def _batch(self, scopes: ArrayLike, potential: Potential, weights: ArrayLike) -> FactorBatch:
+        nodes = checks.as_indices("scopes", scopes, self.n_nodes, "nodes")
+        if nodes.ndim != 2 and nodes.shape != (0,):
+            raise ValueError(f"scopes has shape {nodes.shape}, but must have shape (factors, order)")
+        orders = np.full(len(nodes), nodes.shape[-1])
+        counts = self._scope_label_counts(orders, nodes.reshape(-1))
+        weights = checks.as_weights("weights", weights, (len(nodes),))
+        packed = _pack(potential, orders, counts, weights)
+        return FactorBatch(orders, nodes.reshape(-1), packed, weights, int(counts.sum()))
+
+    def _scope_label_counts(self, orders: Ints, scope_nodes: Ints) -> Ints:
+        """Checks the scopes of new factors, whose nodes are known to exist."""
+        if orders.max(initial=0) > MAX_ORDER:
+            raise ValueError(f"scopes[{orders.argmax()}] has {orders.max()} nodes, above the limit of {MAX_ORDER}")
+        if self._graph.factor_count + len(orders) > MAX_FACTORS or self._graph.slot_count + len(scope_nodes) > MAX_SLOTS:
+            raise ValueError(f"a model has at most {MAX_FACTORS} factors, with {MAX_SLOTS} nodes in all their scopes")
+        counts = np.empty(len(scope_nodes), np.int64)
+        factor, node = _count_labels(self._graph, orders, scope_nodes, counts)
+        if factor != NONE:
+            raise ValueError(f"scopes[{factor}] holds node {node} twice")
+        return counts
+
+    def _repack(self, factors: Ints, potential: Potential) -> Packed:
+        """`potential`, checked against factors that exist."""
+        orders, slots = self._slots_of(factors)
+        counts = self._graph.slots["count"][slots].astype(np.int64)
+        return _pack(potential, orders, counts, self._graph.factors["weight"][factors])
+
+    def _new_weights(self, factors: Ints, weights: ArrayLike) -> Floats:
+        flat = checks.as_weights("weights", weights, factors.shape)
+        if flat.min(initial=0) < 0:
+            potentials = self._graph.factors["potential"][factors.reshape(-1)]
+            _check_signs(flat, self._graph.potentials["forbids"][potentials])
+        return flat
+
+
+def _ragged_rows(name: str, costs: Any, nodes: Ints, counts: Row) -> Floats:
+    if not checks.is_ragged(costs) and np.ndim(costs) == 0:
+        return np.full(counts.sum(), checks.as_costs(name, costs))
+    flat, lengths = checks.as_cost_rows(name, costs)
+    if len(lengths) != len(counts):
+        raise ValueError(f"{name} has {len(lengths)} rows, but there are {len(counts)} nodes")
+    if (lengths != counts).any():
+        bad = (lengths != counts).argmax()
+        raise ValueError(f"{name}[{bad}] has {lengths[bad]} costs, but node {nodes[bad]} has {counts[bad]} labels")
+    return flat
+
+
+def _pack(potential: Potential, orders: Ints, label_counts: Ints, weights: Floats) -> Packed:
+    if not isinstance(potential, Potential):
+        raise TypeError(f"potential must be one such as Potts() or Table(costs), not {potential!r:.60}")
+    packed = potential.pack(orders, label_counts)
+    if packed.records["forbids"].any():
+        _check_signs(weights, packed.records["forbids"])
+    return packed
+
+
+def _check_signs(weights: Floats, forbids: Row) -> None:
+    if (clash := (weights < 0) & (forbids != 0)).any():
+        bad = clash.argmax()
+        raise ValueError(f"weights[{bad}] is {weights[bad]}: a table that holds inf cannot have a negative weight")
+
+
+@entry
+def _count_labels(graph: Graph, orders: Ints, scope_nodes: Ints, counts: Ints) -> tuple[int, int]:
+    """Fills `counts`; returns the first factor that has a node twice, and that node."""
+    read = 0
+    for factor in range(len(orders)):
+        scope = span(scope_nodes, read, orders[factor])
+        for position in range(len(scope)):
+            counts[read + position] = graph.nodes[scope[position]].count
+            for earlier in span(scope, 0, position):
+                if earlier == scope[position]:
+                    return factor, earlier
+        read += len(scope)
+    return NONE, NONE
+
+
+@entry
+def _tabulate(graph: Graph, factor: int, labels: Ints32, table: Floats) -> None:
+    for index in range(len(table)):
+        stride = len(table)
+        for slot in slots_of(graph, factor):
+            end = graph.slots[slot]
+            stride //= int(end.count)
+            labels[end.node] = index // stride % end.count
+        table[index] = factor_cost(graph, factor, labels)
+
+
+@entry
+def energy_of(graph: Graph, labels: Ints32, total: Ints) -> float:
+    """`total` is an empty running sum."""
+    for node in range(graph.node_count):
+        add_term(total, node_cost(graph, node, labels[node]), 1)
+    for factor in range(graph.factor_count):
+        add_term(total, factor_cost(graph, factor, labels), 1)
+    return value_of(total)
