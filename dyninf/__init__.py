@@ -1,0 +1,38 @@
+"""MAP inference, with lower bounds, on discrete factor graphs whose costs keep changing."""
+
+from dyninf.api import Engine, solve
+from dyninf.engine.inspection import Scores
+from dyninf.engine.result import Progress, Result
+from dyninf.io import FormatError, read
+from dyninf.model import (
+    Model,
+    Potential,
+    Potts,
+    Table,
+    TruncatedLinear,
+    TruncatedQuadratic,
+    contrast_weights,
+    costs_from_probabilities,
+    costs_from_scores,
+    grid,
+)
+
+__all__ = [
+    "Engine",
+    "FormatError",
+    "Model",
+    "Potential",
+    "Potts",
+    "Progress",
+    "Result",
+    "Scores",
+    "Table",
+    "TruncatedLinear",
+    "TruncatedQuadratic",
+    "contrast_weights",
+    "costs_from_probabilities",
+    "costs_from_scores",
+    "grid",
+    "read",
+    "solve",
+]

@@ -1,0 +1,234 @@
+"""`Engine`: a model that stays solved while its costs change."""
+
+import contextlib
+import copy
+import functools
+import math
+import operator
+import threading
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dyninf._jit import Ints
+from dyninf.api.progress import live_progress
+from dyninf.api.state import EngineState, Method, exclusive
+from dyninf.engine import structure
+from dyninf.engine.core import new_core
+from dyninf.engine.dirty import mark_factors, mark_nodes, offer, rescore_dirty
+from dyninf.engine.result import LabelLog, Result
+from dyninf.engine.rounds import SCHEDULES
+from dyninf.engine.solving import Callback, Run
+from dyninf.model import Model, Potential, checks, storage
+from dyninf.model.model import model_of
+from dyninf.model.view import Selection
+
+_DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
+_LONGEST_HISTORY = 64
+KNOBS = [64, 2, 0, 32, 2, 0.0, 0.02, 0.5, 0.5, 1.5, 64, 1, 8, 0.01]
+
+
+def _edit(method: Method) -> Method:
+    @functools.wraps(method)
+    def edit(engine: "Engine", *arguments: Any, **keywords: Any) -> Any:
+        engine._refuse_inside_solve()
+        returned = method(engine, *arguments, **keywords)
+        engine._sleepers_are_stuck = False
+        return returned
+
+    return exclusive(edit)  # type: ignore[return-value]
+
+
+def _whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
+        raise ValueError(f"{name} is {value!r}: it must be a whole number, {allowed}")
+    return operator.index(value)
+
+
+def _check_choice(name: str, value: str, choices: Any) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} is {value!r}: it must be one of {', '.join(map(repr, choices))}")
+
+
+class Engine(EngineState):
+    """Finds the lowest-cost labelling of a model, with a lower bound, and keeps both current through edits.
+
+    The engine works on its own copy of `model`. A refused edit raises ValueError and changes nothing.
+
+    schedule: "auto" picks between forests and sweeps. "forests" (the published method), "static"
+        (trees in a fixed rotation), "stars", "mplp" and "trws" are there to compare with.
+    score, history: forests are chosen by "lpdg", or by "wta" over each node's last `history` labels.
+    seed: fixes every random choice.
+    threads: the most threads that a solve may use.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        schedule: str = "auto",
+        score: str = "lpdg",
+        history: int | None = None,
+        seed: int = 0,
+        threads: int | None = None,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a dyninf.Model, not {type(model).__name__}")
+        _check_choice("schedule", schedule, SCHEDULES)
+        _check_choice("score", score, _DEFAULT_HISTORY)
+        history = _DEFAULT_HISTORY[score] if history is None else _whole_number("history", history, 1, _LONGEST_HISTORY)
+        if score == "lpdg" and history != 1:
+            raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
+        _whole_number("seed", seed, 0)
+        if threads is not None:
+            _whole_number("threads", threads, 1)
+
+        self._graph = storage.copy_graph(model._graph)
+        self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
+        self._core = new_core(self._graph, SCHEDULES.index(schedule), history)
+        self._core.knobs[: len(KNOBS)] = KNOBS
+        self._lock, self._solving = threading.RLock(), False
+        self._log = LabelLog()
+        self._sleepers_are_stuck = False
+        structure.score_everything(self._core)
+
+    @exclusive
+    def solve(
+        self,
+        *,
+        time_limit: float | None = None,
+        gap: float | None = None,
+        start: ArrayLike | None = None,
+        callback: Callback | None = None,
+        progress: bool = False,
+    ) -> Result:
+        """Settle everything that the edits since the last solve disturbed.
+
+        time_limit: seconds. Work that is cut short stays queued for the next solve.
+        gap: stop once ``(energy - bound) / max(1, |energy|)`` is this small. Until it is, sleeping
+            regions are woken for as long as that gains.
+        start: a labelling to start from. The result is never worse.
+        callback: called now and then with a `Progress`; a true return stops the solve.
+        progress: show energy and bound on stderr, if it is a terminal.
+        """
+        started = time.perf_counter()
+        self._refuse_inside_solve()
+        time_limit = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
+        wanted_gap = -1.0 if gap is None else checks.as_option("gap", gap)
+        labels = None if start is None else self._labelling("start", start)
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be callable, not {callback!r:.60}")
+
+        core = self._core
+        rescore_dirty(core)
+        if labels is not None:
+            offer(core, labels)
+        try:
+            self._solving = True
+            with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
+                run = Run(core, started, time_limit, wanted_gap, watcher)
+                status = run.settle()
+                if status == "stalled" and gap is not None and not self._sleepers_are_stuck:
+                    status = run.wake_sleepers()
+                    self._sleepers_are_stuck = status == "stalled"
+        finally:
+            self._solving = False
+        last = run.trace[-1]
+        version, changed = self._log.publish(core.incumbent, self.n_nodes)
+        seconds = time.perf_counter() - started
+        return Result(status, last.energy, last.bound, last.messages, seconds, self.shape, version, changed, run.trace)
+
+    @_edit
+    def set_unaries(self, nodes: Selection, costs: Any) -> None:
+        """Replace the costs of `nodes`: one row each, one row for all, or a scalar. Constraints stay."""
+        self._write_unaries(nodes, "costs", costs, adding=False)
+
+    @_edit
+    def add_to_unaries(self, nodes: Selection, delta: Any) -> None:
+        """Add to the costs of `nodes`. A node listed twice gets both rows."""
+        self._write_unaries(nodes, "delta", delta, adding=True)
+
+    @_edit
+    def set_weights(self, factors: Selection, weights: ArrayLike) -> None:
+        """Give `factors` new weights: one each, or a scalar. Weight 0 switches a factor off."""
+        ids = self._factor_ids(factors)
+        flat_weights = self._new_weights(ids, weights)
+        mark_factors(self._core, ids.reshape(-1))
+        storage.write_weights(self._graph, ids.reshape(-1), flat_weights)
+
+    @_edit
+    def set_potential(self, factors: Selection, potential: Potential) -> None:
+        """Give `factors` another potential. Their scopes and weights stay."""
+        ids = self._factor_ids(factors).reshape(-1)
+        packed = self._repack(ids, potential)
+        mark_factors(self._core, ids)
+        storage.write_potentials(self._graph, ids, packed)
+        structure.reclaim(self._core)
+
+    @_edit
+    def clamp(self, nodes: Selection, labels: ArrayLike) -> None:
+        """Allow each of `nodes` only one label. A new clamp replaces the old."""
+        self._constrain(storage.CLAMP, *self._nodes_and_labels(nodes, labels))
+
+    @_edit
+    def forbid(self, nodes: Selection, labels: ArrayLike) -> None:
+        """Rule out one label of each of `nodes`. Forbidden labels add up."""
+        self._constrain(storage.FORBID, *self._nodes_and_labels(nodes, labels))
+
+    @_edit
+    def release(self, nodes: Selection) -> None:
+        """Lift the clamps and the forbidden labels of `nodes`."""
+        ids = self._node_ids(nodes).reshape(-1)
+        self._constrain(storage.RELEASE, ids, ids)
+
+    @_edit
+    def add_nodes(self, unaries: Any) -> Ints:
+        """Add a node for each row of costs; returns their ids. A grid's labels then come back flat."""
+        costs, counts = checks.as_cost_rows("unaries", unaries)
+        self._check_new_nodes("unaries", counts)
+        structure.add_nodes(self._core, costs, counts)
+        return np.arange(self.n_nodes - len(counts), self.n_nodes)
+
+    @_edit
+    def add_factors(self, scopes: ArrayLike, potential: Potential, weights: ArrayLike = 1.0) -> Ints:
+        """As `Model.add_factors`. The ids of removed factors are used again first."""
+        ids = structure.add_factors(self._core, self._batch(scopes, potential, weights))
+        structure.reclaim(self._core)
+        return ids
+
+    @_edit
+    def remove_factors(self, factors: Selection) -> None:
+        """Remove `factors`. All others keep their ids."""
+        structure.remove_factors(self._core, self._factor_ids(factors).reshape(-1))
+
+    @exclusive
+    def to_model(self) -> Model:
+        """A model with the current costs and constraints, and the same ids."""
+        return model_of(self)
+
+    def __copy__(self) -> "Engine":
+        return copy.deepcopy(self)
+
+    @exclusive
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "_solving": False}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def _refuse_inside_solve(self) -> None:
+        if self._solving:
+            raise RuntimeError("a callback may read the engine, but not edit or solve it")
+
+    def _write_unaries(self, nodes: Selection, name: str, costs: Any, *, adding: bool) -> None:
+        ids = self._node_ids(nodes)
+        rows = self._cost_rows(name, costs, ids)
+        mark_nodes(self._core, ids.reshape(-1))
+        storage.write_unaries(self._graph, ids.reshape(-1), rows, adding)
+
+    def _constrain(self, action: int, nodes: Ints, labels: Ints) -> None:
+        mark_nodes(self._core, nodes)
+        storage.constrain(self._graph, action, nodes, labels)

@@ -1,0 +1,99 @@
+"""The read-only half of `Engine`: its messages, reparameterized costs and scores."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints, Row
+from dyninf.engine.core import Core
+from dyninf.engine.dirty import rescore_dirty
+from dyninf.engine.inspection import Scores, write_beliefs, write_scores
+from dyninf.model.arrays import ranges
+from dyninf.model.sums import value_of
+from dyninf.model.view import GraphView, Selection
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def exclusive(method: Method) -> Method:
+    """Kernels free the GIL and check nothing, so a second thread must be turned away."""
+
+    @functools.wraps(method)
+    def guarded(engine: "EngineState", *arguments: Any, **keywords: Any) -> Any:
+        if not engine._lock.acquire(blocking=False):
+            raise RuntimeError("this engine is in use on another thread: give each thread its own engine")
+        try:
+            return method(engine, *arguments, **keywords)
+        finally:
+            engine._lock.release()
+
+    return cast(Method, guarded)
+
+
+class EngineState(GraphView):
+    _core: Core
+    _lock: threading.RLock
+
+    energy = exclusive(GraphView.energy)
+    table = exclusive(GraphView.table)
+
+    @exclusive
+    def messages(self, factors: Selection = None) -> Floats:
+        """One row for each node of each factor, all end to end.
+
+        A belief is the unary minus the node's rows; a reparameterized factor is its table plus its rows.
+        """
+        rescore_dirty(self._core)
+        slots = self._graph.slots[self._slots_of(self._factor_ids(factors).reshape(-1))[1]]
+        return self._core.dual.messages[ranges(slots["at"], slots["count"])]
+
+    @exclusive
+    def beliefs(self, nodes: Selection = None) -> Row | list[Row]:
+        """The reparameterized unaries, shaped like `unaries`, with ``inf`` where a label is ruled out."""
+        rescore_dirty(self._core)
+        ids = self._node_ids(nodes)
+        beliefs = np.empty(self._graph.nodes["count"][ids].sum())
+        write_beliefs(self._core.dual, ids.reshape(-1), beliefs)
+        return self._as_rows(beliefs, ids)
+
+    def reparameterized(self, factor: int) -> Floats:
+        """One factor's reparameterized costs, shaped like `table`."""
+        table = self.table(factor)
+        rows = np.split(self.messages(factor), np.cumsum(table.shape, dtype=int))[:-1]
+        return sum(np.ix_(*rows), table)
+
+    def scores(self) -> Scores:
+        """The LPDG or WTA score of each node and factor, on the labels of `label_history`."""
+        return self._scores(of_incumbent=False)
+
+    def gaps(self) -> Scores:
+        """The LPDG scores of the best labelling. They add up to its energy minus `sum_of_minima`."""
+        return self._scores(of_incumbent=True)
+
+    @exclusive
+    def _scores(self, *, of_incumbent: bool) -> Scores:
+        rescore_dirty(self._core)
+        scores = Scores(np.empty(self.n_nodes), np.empty(self._graph.factor_count))
+        write_scores(self._core, of_incumbent, *scores)
+        return scores
+
+    @exclusive
+    def label_history(self) -> Ints:
+        """An (n, R) array: the label with the lowest belief, the last R times each node was scored."""
+        rescore_dirty(self._core)
+        dual = self._core.dual
+        return dual.history[: self.n_nodes * dual.history_size].astype(np.int64).reshape(-1, dual.history_size)
+
+    @property
+    @exclusive
+    def sum_of_minima(self) -> float:
+        """The lower bound that the messages give now."""
+        rescore_dirty(self._core)
+        return value_of(self._core.dual.minima)
+
+    def messages_sent(self) -> Ints:
+        """How many messages each node has received since the engine was made, in the model's shape."""
+        return self._core.dual.sent[: self.n_nodes].reshape(self.shape).copy()

@@ -1,0 +1,1 @@
+"""The reparameterization: messages, heights and scores, and the updates that raise the bound."""

@@ -1,0 +1,184 @@
+"""Sweeps on a float32 copy of a region, with one message an edge: a quarter of the bytes.
+
+A sweep only ever reads the message into the node it is visiting, so one row an edge is enough.
+The last pass writes what it pushes into the lasting messages and pulls in float64. Heights are
+computed from those, so float32 can cost a little progress but never the bound's validity.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Floats32, Ints32, Records, Struct, chain, inline, kernel, lowest, minimum, span
+from dyninf.dual.region import Region, ends_around, members
+from dyninf.dual.state import Dual, count_sent, message_at, pull
+from dyninf.model.graph import other_slot, rows_of, rule_out, unary_of
+from dyninf.model.potentials import POTTS, TABLE, formula_min_plus, min_marginal
+
+_ROW_MULTIPLE = 8  # rows are padded to whole half-vectors
+_PADDING = 1e30  # the cost of a label that does not exist
+_LARGEST_COST = 1e25
+_USABLE_SCALES = 1e-20, 1e15
+
+# A node's edges to later nodes are numbered consecutively; those to earlier nodes are listed.
+_VERTEX = np.dtype([("first_later", np.int32), ("first_earlier", np.int32)])
+_EDGE = np.dtype([("potts_weight", np.float32), ("earlier_slot", np.int32)])
+_NOT_POTTS = -1.0
+
+
+class Compact(Struct):
+    vertices: Annotated[Records, _VERTEX]  # one extra ends the last node's edges
+    edges: Annotated[Records, _EDGE]
+    earlier_edges: Ints32
+    edge_of_factor: Ints32
+    unary: Floats32
+    messages: Floats32
+    belief: Floats32
+    pushed: Floats32
+    label_count: int
+    stride: int
+
+
+@inline
+def _stride_for(label_count: int) -> int:
+    return (label_count + _ROW_MULTIPLE - 1) // _ROW_MULTIPLE * _ROW_MULTIPLE
+
+
+def fit_compact(compact: Compact, nodes: int, factors: int, most_labels: int) -> None:
+    stride = _stride_for(most_labels)
+    compact.reserve("vertices", nodes + 1, 0)
+    for name in ("edges", "earlier_edges", "edge_of_factor"):
+        compact.reserve(name, factors, 0)
+    compact.reserve("unary", min(nodes * stride, tuning.REGION_WORK // 2), 0)
+    compact.reserve("messages", min(factors * stride, tuning.REGION_WORK // 2), 0)
+    for name in ("belief", "pushed"):
+        compact.reserve(name, stride, 0)
+
+
+@kernel
+def lay_out(compact: Compact, dual: Dual, region: Region, scale: float) -> bool:
+    """Number the region's inner edges. False if it has no compact form; nothing lasting changes."""
+    graph = dual.graph
+    compact.label_count = graph.nodes[region.nodes[0]].count
+    compact.stride = _stride_for(compact.label_count)
+    later = earlier = 0
+    for position in range(region.size):
+        record, vertex = graph.nodes[region.nodes[position]], compact.vertices[position]
+        vertex.first_later, vertex.first_earlier = later, earlier
+        if record.count != compact.label_count:
+            return False
+        for slot in chain(graph.slots, record.first_slot):
+            before, after = ends_around(graph, region, slot)
+            factor = graph.slots[slot].factor
+            if before:
+                compact.earlier_edges[earlier] = compact.edge_of_factor[factor]
+                earlier += 1
+            elif after:
+                edge = graph.factors[factor]
+                size = abs(edge.weight) * graph.potentials[edge.potential].size
+                if edge.order != 2 or edge.kind == TABLE or size > tuning.LARGEST_COMPACT_COST * scale:
+                    return False
+                compact.edges[later].potts_weight = edge.weight if edge.kind == POTTS else _NOT_POTTS
+                compact.edges[later].earlier_slot = slot
+                compact.edge_of_factor[factor] = later
+                later += 1
+    compact.vertices[region.size].first_later, compact.vertices[region.size].first_earlier = later, earlier
+    fits = region.size * compact.stride <= len(compact.unary) and later * compact.stride <= len(compact.messages)
+    return fits and _USABLE_SCALES[0] < scale < _USABLE_SCALES[1]
+
+
+@kernel
+def _gather(compact: Compact, dual: Dual, region: Region, repeats: int) -> None:
+    """Fold the border into the unaries, and pull each inner edge into its earlier end."""
+    graph, count, stride = dual.graph, compact.label_count, compact.stride
+    costs, marginal = span(dual.belief, 0, count), span(dual.marginal, 0, count)
+    edge = position = 0
+    for node in members(region):
+        costs[:] = unary_of(graph, node)
+        inner = 0
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            before, after = ends_around(graph, region, slot)
+            inner += before + after
+            if after:
+                factor = graph.slots[slot].factor
+                min_marginal(graph, factor, rows_of(graph, factor, dual.messages), slot, marginal)
+                span(compact.messages, edge * stride + stride - _ROW_MULTIPLE, _ROW_MULTIPLE)[:] = 0
+                span(compact.messages, edge * stride, count)[:] = marginal - lowest(marginal)
+                edge += 1
+            elif not before:
+                pull(dual, slot)
+                costs[:] = costs - message_at(dual, slot)
+        rule_out(graph, node, costs)
+        span(compact.unary, position * stride + stride - _ROW_MULTIPLE, _ROW_MULTIPLE)[:] = _PADDING
+        span(compact.unary, position * stride, count)[:] = minimum(costs - lowest(costs), min(dual.never, _LARGEST_COST))
+        count_sent(dual, node, inner * repeats)
+        position += 1
+
+
+@inline
+def _pass(compact: Compact, dual: Dual, size: int, stride: int, forward: bool, last: bool, slack: float) -> None:
+    belief = span(compact.belief, 0, stride)
+    for step in range(size):
+        position = step if forward else size - 1 - step
+        vertex, following = compact.vertices[position], compact.vertices[position + 1]
+        later = range(vertex.first_later, following.first_later)
+        earlier = range(vertex.first_earlier, following.first_earlier)
+        belief[:] = span(compact.unary, position * stride, stride)
+        for edge in later:
+            belief[:] = belief + span(compact.messages, edge * stride, stride)
+        for index in earlier:
+            belief[:] = belief + span(compact.messages, compact.earlier_edges[index] * stride, stride)
+        share = 1.0 / (max(len(later), len(earlier)) + slack)
+        for index in later if forward else earlier:
+            edge = index if forward else compact.earlier_edges[index]
+            message, weight = span(compact.messages, edge * stride, stride), compact.edges[edge].potts_weight
+            pushed = belief * share - message
+            if last or weight < 0:
+                span(compact.pushed, 0, stride)[:] = pushed
+            if last:
+                _write_back(compact, dual, edge)
+            if weight >= 0:
+                message[:] = minimum(pushed - lowest(pushed), weight)
+            else:
+                _send_by_formula(compact, dual, edge, message)
+
+
+@kernel
+def _send_by_formula(compact: Compact, dual: Dual, edge: int, message: Floats32) -> None:
+    """Every potential without a table is symmetric, so the direction does not matter."""
+    factor = dual.graph.slots[compact.edges[edge].earlier_slot].factor
+    message = span(message, 0, compact.label_count)
+    formula_min_plus(dual.graph, factor, span(compact.pushed, 0, compact.label_count), message)
+    message[:] = message - lowest(message)
+
+
+@kernel
+def _write_back(compact: Compact, dual: Dual, edge: int) -> None:
+    slot = compact.edges[edge].earlier_slot
+    later_slot = other_slot(dual.graph, dual.graph.slots[slot].factor, slot)
+    message_at(dual, later_slot)[:] = span(compact.pushed, 0, compact.label_count)
+    pull(dual, slot)
+
+
+@inline
+def _passes(compact: Compact, dual: Dual, size: int, stride: int, count: int, slack: float) -> None:
+    for number in range(count):
+        _pass(compact, dual, size, stride, number % 2 == 0, False, slack)
+
+
+@kernel
+def sweep_compact(compact: Compact, dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
+    """The same as `sweep`, on a region that `lay_out` accepted."""
+    _gather(compact, dual, region, repeats)
+    size, stride, count = region.size, compact.stride, 2 * repeats - 1
+    # A copy for each short stride, in which the loops over labels unroll into a vector or two.
+    if stride == 8:
+        _passes(compact, dual, size, 8, count, slack)
+    elif stride == 16:
+        _passes(compact, dual, size, 16, count, slack)
+    elif stride == 24:
+        _passes(compact, dual, size, 24, count, slack)
+    else:
+        _passes(compact, dual, size, stride, count, slack)
+    _pass(compact, dual, size, stride, False, True, resting_slack)

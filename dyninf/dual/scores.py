@@ -1,0 +1,118 @@
+"""Heights, and how far labels are above them: the LPDG and WTA scores.
+
+Both are one formula over each node's last R best labels. At R = 1 it is LPDG.
+"""
+
+import math
+
+from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, span
+from dyninf.dual.state import Dual, message_at, set_height
+from dyninf.model.graph import node_cost, row_within, rows_of, rule_out, slots_of, unary_of
+from dyninf.model.potentials import factor_cost, min_marginal
+
+# A node's height pays this share of each message's size. That covers the rounding in its own sum
+# and in the factors', so the bound holds however large the messages are.
+_ROUNDING_CHARGE = 2.0**-51
+_NOISE = 2.0**-47  # a gap under this share of the terms it is made of is rounding error
+
+
+@inline
+def history_of(dual: Dual, node: int) -> Ints32:
+    return span(dual.history, node * dual.history_size, dual.history_size)
+
+
+@kernel
+def rescore_node(dual: Dual, node: int) -> Floats:
+    """Update the node's height and label history. Returns its belief, in scratch."""
+    graph = dual.graph
+    belief = span(dual.belief, 0, graph.nodes[node].count)
+    belief[:] = unary_of(graph, node)
+    for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        message = message_at(dual, slot)
+        belief[:] = belief - message - abs(message) * _ROUNDING_CHARGE
+    rule_out(graph, node, belief)
+    height, history = lowest(belief), history_of(dual, node)
+    for age in range(len(history) - 1, 0, -1):
+        history[age] = history[age - 1]
+    if belief[history[0]] != height:
+        history[0] = argmin(belief)
+    set_height(dual, dual.node_heights, node, height)
+    return belief
+
+
+@kernel
+def rescore_factor(dual: Dual, factor: int) -> None:
+    graph = dual.graph
+    record = graph.factors[factor]
+    if record.order == 0:
+        height = factor_cost(graph, factor, dual.history)
+    else:
+        last = record.first_slot + record.order - 1
+        marginal = span(dual.marginal, 0, graph.slots[last].count)
+        min_marginal(graph, factor, rows_of(graph, factor, dual.messages), last, marginal)
+        height = lowest(marginal + message_at(dual, last))
+    set_height(dual, dual.factor_heights, factor, height)
+
+
+@inline
+def _above(value: float, height: float, size: float) -> float:
+    if value == math.inf:
+        return math.inf if height < math.inf else 0.0
+    return value - height if value - height > _NOISE * size else 0.0
+
+
+@kernel
+def node_gap(dual: Dual, node: int, label: int) -> float:
+    """How far the node's belief at `label` is above its height."""
+    graph = dual.graph
+    belief = node_cost(graph, node, label)
+    size = abs(belief)
+    for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        message = message_at(dual, slot)[label]
+        belief -= message
+        size += abs(message)
+    return _above(belief, dual.node_heights[node], size)
+
+
+@inline
+def factor_gap(dual: Dual, factor: int, labels: Ints32) -> float:
+    """How far the factor's reparameterized cost at `labels` is above its height."""
+    graph = dual.graph
+    cost = factor_cost(graph, factor, labels)
+    size = abs(cost)
+    for slot in slots_of(graph, factor):
+        message = message_at(dual, slot)[labels[graph.slots[slot].node]]
+        cost += message
+        size += abs(message)
+    return _above(cost, dual.factor_heights[factor], size)
+
+
+@kernel
+def node_score(dual: Dual, node: int) -> float:
+    """The largest gap among the labels in the node's history."""
+    score = 0.0
+    for label in history_of(dual, node):
+        score = max(score, node_gap(dual, node, label))
+    return score
+
+
+@kernel
+def factor_score(dual: Dual, factor: int) -> float:
+    """The largest gap that a label in one node's history leaves, the others choosing from theirs."""
+    graph = dual.graph
+    if dual.history_size == 1 or graph.factors[factor].order == 0:
+        return factor_gap(dual, factor, dual.history)
+    allowed = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
+    allowed[:] = math.inf
+    for slot in slots_of(graph, factor):
+        for label in history_of(dual, graph.slots[slot].node):
+            row_within(graph, factor, allowed, slot)[label] = message_at(dual, slot)[label]
+    score = 0.0
+    for slot in slots_of(graph, factor):
+        message = message_at(dual, slot)
+        marginal = span(dual.marginal, 0, len(message))
+        min_marginal(graph, factor, allowed, slot, marginal)
+        for label in history_of(dual, graph.slots[slot].node):
+            size = abs(marginal[label]) + abs(message[label])
+            score = max(score, _above(marginal[label] + message[label], dual.factor_heights[factor], size))
+    return score

@@ -1,0 +1,128 @@
+"""The dual state, and the two moves that every update is made of.
+
+There is one message for each slot. A node's *belief* is its unary minus its messages, and a
+factor's reparameterized cost is its own plus its messages, so any messages keep every
+labelling's energy. The least value of each is its *height*; the heights add up to a lower bound.
+Beliefs are never stored, so they cannot drift from the messages.
+"""
+
+import math
+
+from dyninf._jit import Floats, Ints, Ints32, Struct, chain, inline, kernel, lowest, minimum, span, where
+from dyninf.model.graph import Graph, rows_of, rule_out, unary_of
+from dyninf.model.potentials import min_marginal
+from dyninf.model.sums import add_term, new_sum
+
+# A pull leaves this share of each entry in the factor, so that rounding cannot make a huge
+# entry dip below the factor's height.
+_LEFT_IN_FACTOR = 2.0**-50
+
+
+class Dual(Struct):
+    graph: Graph
+    messages: Floats  # always finite
+    node_heights: Floats
+    factor_heights: Floats
+    minima: Ints  # running sum of the heights
+    gain: float  # their finite changes, since the engine last cleared it
+    never: float  # stands for +inf in a message: it is above any finite difference in energy
+
+    history: Ints32  # each node's latest best labels, newest first
+    history_size: int
+    sent: Ints  # messages pulled into each node
+    sent_total: int
+
+    belief: Floats  # scratch: one node's labels
+    marginal: Floats  # likewise
+    rows: Floats  # scratch: one factor's rows
+
+
+def new_dual(graph: Graph, history_size: int) -> Dual:
+    return Dual(graph=graph, minima=new_sum(), history_size=history_size)
+
+
+def fit_dual(dual: Dual, nodes: int, factors: int, message_size: int, longest_row: int) -> None:
+    """Make room for a graph of this size."""
+    dual.reserve("messages", message_size, dual.graph.message_size if len(dual.messages) else 0)
+    dual.reserve("factor_heights", factors)
+    dual.reserve("history", nodes * dual.history_size)
+    for name in ("node_heights", "sent"):
+        dual.reserve(name, nodes)
+    for name in ("belief", "marginal", "rows"):
+        dual.reserve(name, longest_row)
+
+
+@inline
+def message_at(dual: Dual, slot: int) -> Floats:
+    end = dual.graph.slots[slot]
+    return span(dual.messages, end.at, end.count)
+
+
+@inline
+def set_height(dual: Dual, heights: Floats, index: int, height: float) -> None:
+    old = heights[index]
+    if height != old:
+        add_term(dual.minima, old, -1)
+        add_term(dual.minima, height, 1)
+        heights[index] = height
+        if max(old, height) < math.inf:
+            dual.gain += height - old
+
+
+@inline
+def count_sent(dual: Dual, node: int, count: int) -> None:
+    dual.sent[node] += count
+    dual.sent_total += count
+
+
+@kernel
+def load_belief(dual: Dual, node: int) -> Floats:
+    """The node's belief, in scratch that the next call overwrites."""
+    graph = dual.graph
+    belief = span(dual.belief, 0, graph.nodes[node].count)
+    belief[:] = unary_of(graph, node)
+    for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        belief[:] = belief - message_at(dual, slot)
+    rule_out(graph, node, belief)
+    return belief
+
+
+@inline
+def to_excess(dual: Dual, belief: Floats) -> None:
+    """Turn a belief into its finite excess over its height: what the node has to give."""
+    belief[:] = where(belief < math.inf, belief - lowest(belief), dual.never)
+
+
+@inline
+def push(dual: Dual, slot: int, excess: Floats, share: float) -> None:
+    """Move a share of a node's excess into a factor. A pull from that factor must follow."""
+    message = message_at(dual, slot)
+    message[:] = message + excess * share
+
+
+@inline
+def pulled_message(dual: Dual, slot: int, target: Floats) -> None:
+    """Write the message that would leave the factor with a min-marginal of 0 at `slot`.
+
+    It is not normalised. Constants then stay in the heights, and the messages at a good
+    labelling stay as small as the gap, however huge they are at other labels.
+    """
+    graph, old = dual.graph, message_at(dual, slot)
+    factor = graph.slots[slot].factor
+    marginal = span(dual.marginal, 0, len(old))
+    min_marginal(graph, factor, rows_of(graph, factor, dual.messages), slot, marginal)
+    target[:] = where(marginal < math.inf, abs(marginal) * _LEFT_IN_FACTOR - marginal, minimum(old, -dual.never))
+
+
+@inline
+def record_pull(dual: Dual, slot: int) -> None:
+    end = dual.graph.slots[slot]
+    set_height(dual, dual.factor_heights, end.factor, 0.0)
+    count_sent(dual, end.node, 1)
+
+
+@kernel
+def pull(dual: Dual, slot: int) -> None:
+    """Move a factor's min-marginal into a node. The node's height is then stale."""
+    pulled_message(dual, slot, message_at(dual, slot))
+    record_pull(dual, slot)

@@ -1,0 +1,90 @@
+"""Updates that visit a region in a fixed order: sweeps (TRW-S, SRMP), MPLP and stars."""
+
+from dyninf._jit import chain, inline, kernel, span
+from dyninf.dual.region import Region, ends_around, members
+from dyninf.dual.state import Dual, load_belief, message_at, pull, pulled_message, push, record_pull, to_excess
+from dyninf.model.graph import row_within, rows_of, slots_of
+
+
+@kernel
+def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
+    """Forward and backward passes. Each node pulls from the factors behind it, and pushes ahead."""
+    for repeat in range(repeats):
+        for node in members(region):
+            _visit(dual, region, node, True, repeat == 0, slack)
+        for position in range(region.size - 1, -1, -1):
+            _visit(dual, region, region.nodes[position], False, False, resting_slack if repeat == repeats - 1 else slack)
+
+
+@kernel
+def _visit(dual: Dual, region: Region, node: int, forward: bool, entering: bool, slack: float) -> None:
+    graph = dual.graph
+    first_slot = graph.nodes[node].first_slot
+    behind = ahead = 0
+    for slot in chain(graph.slots, first_slot):
+        before, after = ends_around(graph, region, slot)
+        is_behind = (before if forward else after) > 0
+        if is_behind or entering:  # on entry, this takes in the region's border too
+            pull(dual, slot)
+        behind += int(is_behind)
+        ahead += int((after if forward else before) > 0)
+    if ahead:
+        excess = load_belief(dual, node)
+        to_excess(dual, excess)
+        share = 1.0 / (max(behind, ahead) + slack)
+        for slot in chain(graph.slots, first_slot):
+            before, after = ends_around(graph, region, slot)
+            if after if forward else before:
+                push(dual, slot, excess, share)
+
+
+@inline
+def _push_everything(dual: Dual, slot: int) -> None:
+    excess = load_belief(dual, dual.graph.slots[slot].node)
+    to_excess(dual, excess)
+    push(dual, slot, excess, 1.0)
+
+
+@kernel
+def mplp(dual: Dual, region: Region) -> None:
+    """Each factor takes its nodes' beliefs, and hands each an equal share of its min-marginal."""
+    graph = dual.graph
+    for node in members(region):
+        for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+            before, after = ends_around(graph, region, own_slot)
+            if before:
+                continue
+            factor = graph.slots[own_slot].factor
+            pulled = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
+            for slot in slots_of(graph, factor):
+                if region.rank[graph.slots[slot].node]:
+                    _push_everything(dual, slot)
+            for slot in slots_of(graph, factor):
+                pulled_message(dual, slot, row_within(graph, factor, pulled, slot))
+            for slot in slots_of(graph, factor):
+                if region.rank[graph.slots[slot].node]:
+                    message = message_at(dual, slot)
+                    message[:] = message + (row_within(graph, factor, pulled, slot) - message) * (1.0 / (after + 1))
+                    record_pull(dual, slot)
+
+
+@kernel
+def stars(dual: Dual, region: Region) -> None:
+    """The tree update on each node's star: collect its neighbours' beliefs, then share them out."""
+    graph = dual.graph
+    for centre in members(region):
+        first_slot = graph.nodes[centre].first_slot
+        arms = 0
+        for own_slot in chain(graph.slots, first_slot):
+            for slot in slots_of(graph, graph.slots[own_slot].factor):
+                if slot != own_slot and region.rank[graph.slots[slot].node]:
+                    _push_everything(dual, slot)
+            pull(dual, own_slot)
+            arms += 1
+        excess = load_belief(dual, centre)
+        to_excess(dual, excess)
+        for own_slot in chain(graph.slots, first_slot):
+            push(dual, own_slot, excess, 1.0 / (arms + 1))
+            for slot in slots_of(graph, graph.slots[own_slot].factor):
+                if slot != own_slot and region.rank[graph.slots[slot].node]:
+                    pull(dual, slot)

@@ -1,0 +1,124 @@
+"""Which nodes are awake, in what order, and how hard their regions have resisted."""
+
+from typing import Annotated
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Ints32, Records, Struct, chain, inline, kernel
+from dyninf.dual.region import Region, enlist, truncate
+from dyninf.model.graph import NONE, Graph, slots_of
+from dyninf.model.potentials import work_of
+
+EFFORT = np.dtype(
+    [
+        ("ticket", np.int32),  # its place in the queue plus 1, or 0 if it is not awake
+        ("halo", np.int32),  # how many steps its region reaches beyond it
+        ("rounds", np.int16),  # since an edit woke it
+        ("sweeps", np.int16),
+        ("idle", np.int16),  # rounds in a row that gained next to nothing
+        ("asleep", np.int8),  # it has a gap, which would not close
+        ("fine", np.int8),  # that gap is too small for float32
+    ]
+)
+
+
+class Agenda(Struct):
+    efforts: Annotated[Records, EFFORT]
+    queue: Ints32  # an entry counts only while it matches its node's ticket
+    head: int
+    tail: int
+    turn_end: int  # entries from here on have had this turn, and do not draw a region to them
+
+    # The effort of the region being worked on: the most of its awake nodes', but the fewest idle rounds.
+    halo: int
+    rounds: int
+    sweeps: int
+    idle: int
+    fine: int
+
+
+def fit_agenda(agenda: Agenda, nodes: int) -> None:
+    agenda.reserve("efforts", nodes)
+    agenda.reserve("queue", 2 * nodes + 1)
+
+
+@kernel
+def _drop_stale_entries(agenda: Agenda) -> None:
+    kept = turn_end = 0
+    for index in range(agenda.head, agenda.tail):
+        node = agenda.queue[index]
+        if agenda.efforts[node].ticket == index + 1:
+            agenda.queue[kept] = node
+            kept += 1
+            agenda.efforts[node].ticket = kept
+        if index < agenda.turn_end:
+            turn_end = kept
+    agenda.head, agenda.tail, agenda.turn_end = 0, kept, turn_end
+
+
+@inline
+def requeue(agenda: Agenda, node: int) -> None:
+    """Put the node at the back of the queue, with the effort of the region just worked on."""
+    if agenda.tail == len(agenda.queue):
+        _drop_stale_entries(agenda)
+    agenda.queue[agenda.tail] = node
+    agenda.tail += 1
+    effort = agenda.efforts[node]
+    effort.ticket, effort.asleep = agenda.tail, 0
+    effort.halo, effort.rounds, effort.sweeps = agenda.halo, agenda.rounds, agenda.sweeps
+    effort.idle, effort.fine = agenda.idle, agenda.fine
+
+
+@inline
+def start_afresh(agenda: Agenda) -> None:
+    """Nodes requeued from now on have not resisted yet."""
+    agenda.halo, agenda.sweeps = tuning.FIRST_HALO, tuning.FIRST_SWEEPS
+    agenda.rounds = agenda.idle = agenda.fine = 0
+
+
+@kernel
+def next_awake(agenda: Agenda) -> int:
+    while agenda.head < agenda.tail:
+        if agenda.head >= agenda.turn_end:
+            agenda.turn_end = agenda.tail
+        node = agenda.queue[agenda.head]
+        if agenda.efforts[node].ticket == agenda.head + 1:
+            return int(node)
+        agenda.head += 1
+    agenda.head = agenda.tail = agenda.turn_end = 0
+    return NONE
+
+
+@kernel
+def grow_region(agenda: Agenda, graph: Graph, region: Region, seed: int, least_halo: int) -> None:
+    """The awake nodes that `seed` reaches from halo to halo, with their halos, up to the work limit."""
+    reach = region.spare
+    agenda.halo = agenda.rounds = agenda.sweeps = 0
+    agenda.idle, agenda.fine = agenda.efforts[seed].idle, 1
+    region.work, reach[0] = 0, 0
+    enlist(region, seed)
+    head = 0
+    while head < region.size and region.work < tuning.REGION_WORK:
+        node = region.nodes[head]
+        effort = agenda.efforts[node]
+        if 0 < effort.ticket <= agenda.turn_end:
+            reach[head] = max(reach[head], effort.halo, least_halo)
+            agenda.halo, agenda.rounds = max(agenda.halo, effort.halo), max(agenda.rounds, effort.rounds)
+            agenda.sweeps, agenda.idle = max(agenda.sweeps, effort.sweeps), min(agenda.idle, effort.idle)
+            agenda.fine = min(agenda.fine, effort.fine)
+        onward = reach[head] - 1
+        region.work += graph.nodes[node].count
+        for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+            region.work += work_of(graph, own_slot)
+            if onward >= 0:
+                for slot in slots_of(graph, graph.slots[own_slot].factor):
+                    neighbour = graph.slots[slot].node
+                    rank = region.rank[neighbour]
+                    if rank:
+                        reach[rank - 1] = max(reach[rank - 1], onward)
+                    else:
+                        reach[region.size] = onward
+                        enlist(region, neighbour)
+        head += 1
+    truncate(region, head)

@@ -1,0 +1,132 @@
+"""All the state of one engine, and what it has proved."""
+
+import math
+
+from dyninf import tuning
+from dyninf._jit import Bytes, Floats, Ints32, Struct, inline, kernel
+from dyninf.dual.compact import Compact, fit_compact
+from dyninf.dual.forests import Forest, fit_forest
+from dyninf.dual.region import Region, fit_region
+from dyninf.dual.state import Dual, fit_dual, new_dual
+from dyninf.engine.agenda import Agenda, fit_agenda
+from dyninf.model.graph import Graph
+from dyninf.model.scale import lower_quartile, sum_from_above
+from dyninf.model.storage import footprint
+from dyninf.model.sums import value_of
+from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
+
+# "Optimal" means energy - bound <= 1e-7 s + 1e-14 S, with S the sum of the sizes of the terms.
+_SCALE_TOLERANCE, _SIZE_TOLERANCE = 1e-7, 1e-14
+
+
+class Dirty(Struct):
+    """Nodes or factors that were edited: their heights are stale, and their terms out of the energy."""
+
+    ids: Ints32
+    count: int
+    flags: Bytes
+
+
+class Core(Struct):
+    graph: Graph
+    dual: Dual
+    incumbent: Incumbent
+    agenda: Agenda
+    dirty_nodes: Dirty
+    dirty_factors: Dirty
+    known_nodes: int  # those from here on have no label yet
+    reclaimed_footprint: int  # of the graph, when it last held nothing unused
+
+    schedule: int
+    idle_gain: float
+    forest_efficiency: float  # recent shares of a gap closed, per pass over the region
+    sweep_efficiency: float
+    first_rounds: int
+    work: int
+
+    scale: float  # s: a typical difference between costs
+    ceiling: float  # a bound above this proves that no labelling is feasible
+    negligible: float  # gaps this small cannot, even all together, stop a proof
+    energy: float
+    bound: float  # the best since the last edit
+    tolerance: float
+
+    region: Region  # scratch from here on
+    forest: Forest
+    compact: Compact
+    has_gap: Bytes
+    knobs: Floats
+
+
+def new_core(graph: Graph, schedule: int, history_size: int) -> Core:
+    core = Core(
+        graph=graph,
+        dual=new_dual(graph, history_size),
+        incumbent=new_incumbent(graph),
+        agenda=Agenda(),
+        dirty_nodes=Dirty(),
+        dirty_factors=Dirty(),
+        schedule=schedule,
+        reclaimed_footprint=footprint(graph),
+        region=Region(),
+        forest=Forest(),
+        compact=Compact(),
+    )
+    core.reserve("knobs", 32)
+    make_room(core)
+    return core
+
+
+def make_room(core: Core, nodes: int = 0, factors: int = 0, message_size: int = 0, longest_row: int = 0) -> None:
+    """Grow every array for the graph as it will be with this much more in it."""
+    graph = core.graph
+    nodes, factors = graph.node_count + nodes, graph.factor_count + factors
+    longest_row = max(longest_row, graph.longest_factor, graph.most_labels)
+    fit_dual(core.dual, nodes, factors, graph.message_size + message_size, longest_row)
+    fit_incumbent(core.incumbent, nodes)
+    fit_agenda(core.agenda, nodes)
+    fit_region(core.region, nodes)
+    fit_forest(core.forest, nodes, factors)
+    fit_compact(core.compact, nodes, factors, longest_row if nodes > graph.node_count else graph.most_labels)
+    core.reserve("has_gap", nodes)
+    for dirty, count in ((core.dirty_nodes, nodes), (core.dirty_factors, factors)):
+        dirty.reserve("ids", count)
+        dirty.reserve("flags", count)
+
+
+@kernel
+def measure_costs(core: Core) -> None:
+    graph = core.graph
+    typical = lower_quartile(graph.typical)
+    core.scale = typical if typical > 0 else 1.0
+    core.ceiling = 2 * sum_from_above(graph.sizes) + core.scale
+    core.dual.never = 8 * core.ceiling
+    core.negligible = 0.25 * _SCALE_TOLERANCE * core.scale / (1 + graph.node_count + graph.factor_count)
+
+
+@inline
+def inflated_above(core: Core) -> float:
+    return min(tuning.INFLATED * core.scale, core.ceiling)
+
+
+@kernel
+def read_sums(core: Core) -> None:
+    """Bring `energy`, `bound` and `tolerance` up to date. Nothing may be dirty."""
+    minima = value_of(core.dual.minima)
+    core.energy = value_of(core.incumbent.energy)
+    core.bound = min(max(core.bound, minima if minima <= core.ceiling else math.inf), core.energy)
+    # Half of s, since the largest difference in a row stands for its typical one.
+    core.tolerance = _SCALE_TOLERANCE * core.scale / 2 + _SIZE_TOLERANCE * value_of(core.incumbent.size)
+
+
+@inline
+def is_proved(core: Core) -> bool:
+    """Optimal, or infeasible."""
+    return core.bound == math.inf or core.energy - core.bound <= core.tolerance
+
+
+@inline
+def relative_gap(energy: float, bound: float) -> float:
+    if energy == math.inf:
+        return 0.0 if bound == math.inf else math.inf
+    return (energy - bound) / max(1.0, abs(energy))

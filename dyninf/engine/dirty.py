@@ -1,0 +1,174 @@
+"""Edits mark nodes and factors dirty. Only those are scored again, and only a gap wakes them."""
+
+import math
+
+from dyninf._jit import Ints, Ints32, argmin, chain, entry, highest, inline, kernel, span
+from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
+from dyninf.engine.agenda import requeue, start_afresh
+from dyninf.engine.core import Core, Dirty, inflated_above, measure_costs, read_sums
+from dyninf.model.graph import node_cost, rows_of, slots_of
+from dyninf.model.potentials import factor_cost
+from dyninf.primal.incumbent import adopt_proposal, count_term, set_label
+
+
+@inline
+def _add(dirty: Dirty, index: int) -> bool:
+    if dirty.flags[index]:
+        return False
+    dirty.flags[index], dirty.ids[dirty.count] = 1, index
+    dirty.count += 1
+    return True
+
+
+@kernel
+def _mark_node(core: Core, node: int) -> None:
+    if _add(core.dirty_nodes, node) and node < core.known_nodes:
+        count_term(core.incumbent, node_cost(core.graph, node, core.incumbent.labels[node]), -1)
+
+
+@kernel
+def _mark_factor(core: Core, factor: int) -> None:
+    if _add(core.dirty_factors, factor) and factor < core.graph.factor_count:
+        count_term(core.incumbent, factor_cost(core.graph, factor, core.incumbent.labels), -1)
+
+
+@entry
+def mark_nodes(core: Core, nodes: Ints) -> None:
+    """Call before changing their costs or constraints."""
+    for node in nodes:
+        _mark_node(core, node)
+
+
+@entry
+def mark_factors(core: Core, factors: Ints) -> None:
+    """Call before changing, adding or removing them."""
+    for factor in factors:
+        _mark_factor(core, factor)
+
+
+@entry
+def clear_messages(core: Core, factors: Ints) -> None:
+    for factor in factors:
+        _clear_messages(core, factor)
+
+
+@kernel
+def _clear_messages(core: Core, factor: int) -> None:
+    graph = core.graph
+    _mark_factor(core, factor)
+    for slot in slots_of(graph, factor):
+        _mark_node(core, graph.slots[slot].node)
+    if graph.factors[factor].order:
+        rows_of(graph, factor, core.dual.messages)[:] = 0
+
+
+@kernel
+def _deflate(core: Core, factor: int) -> None:
+    """Clear huge messages once their cause is gone: they would drown the small costs.
+
+    That makes the factor's nodes dirty, so the clearing spreads for as long as heights fall.
+    """
+    if core.graph.factors[factor].order:
+        messages = rows_of(core.graph, factor, core.dual.messages)
+        if highest(abs(messages)) > 1e-3 * inflated_above(core):
+            _clear_messages(core, factor)
+
+
+@inline
+def _wake(core: Core, node: int) -> None:
+    effort = core.agenda.efforts[node]
+    if effort.ticket == 0 or effort.rounds:
+        requeue(core.agenda, node)
+
+
+@kernel
+def _wake_node_with_gap(core: Core, node: int) -> None:
+    if node_gap(core.dual, node, core.incumbent.labels[node]) > core.negligible:
+        _wake(core, node)
+
+
+@kernel
+def _wake_factor_with_gap(core: Core, factor: int) -> None:
+    if factor_gap(core.dual, factor, core.incumbent.labels) > core.negligible:
+        for slot in slots_of(core.graph, factor):
+            _wake(core, core.graph.slots[slot].node)
+
+
+@inline
+def _clean_node(core: Core, node: int) -> None:
+    graph, dual, incumbent = core.graph, core.dual, core.incumbent
+    belief = rescore_node(dual, node)
+    if node >= core.known_nodes:
+        set_label(incumbent, node, argmin(belief))
+        history = history_of(dual, node)
+        for age in range(len(history)):
+            history[age] = history[0]
+    label = incumbent.labels[node]
+    count_term(incumbent, node_cost(graph, node, label), 1)
+    core.dirty_nodes.flags[node] = 0
+    if belief[label] > dual.node_heights[node]:
+        _wake_node_with_gap(core, node)
+
+
+@entry
+def rescore_dirty(core: Core) -> None:
+    """Afterwards nothing is dirty, and the sums are current."""
+    graph, dual, nodes, factors = core.graph, core.dual, core.dirty_nodes, core.dirty_factors
+    if not (nodes.count or factors.count or core.known_nodes < graph.node_count or core.scale == 0):
+        return
+    measure_costs(core)
+    start_afresh(core.agenda)
+    core.bound = -math.inf
+    for node in range(core.known_nodes, graph.node_count):
+        _add(nodes, node)
+    while nodes.count or factors.count:
+        fallen = 0
+        for node in span(nodes.ids, 0, nodes.count):
+            old_height = dual.node_heights[node]
+            _clean_node(core, node)
+            if old_height - dual.node_heights[node] > inflated_above(core):
+                core.region.nodes[fallen] = node
+                fallen += 1
+        core.known_nodes, nodes.count = graph.node_count, 0
+        for index in range(fallen):
+            for slot in chain(graph.slots, graph.nodes[core.region.nodes[index]].first_slot):
+                _deflate(core, graph.slots[slot].factor)
+        for factor in span(factors.ids, 0, factors.count):
+            old_height = dual.factor_heights[factor]
+            rescore_factor(dual, factor)
+            if old_height - dual.factor_heights[factor] > inflated_above(core):
+                _deflate(core, factor)
+                rescore_factor(dual, factor)
+            count_term(core.incumbent, factor_cost(graph, factor, core.incumbent.labels), 1)
+            factors.flags[factor] = 0
+            _wake_factor_with_gap(core, factor)
+        factors.count = 0
+    read_sums(core)
+
+
+@entry
+def wake_all_gaps(core: Core) -> None:
+    start_afresh(core.agenda)
+    for node in range(core.graph.node_count):
+        _wake_node_with_gap(core, node)
+    for factor in range(core.graph.factor_count):
+        _wake_factor_with_gap(core, factor)
+
+
+@entry
+def offer(core: Core, labels: Ints32) -> None:
+    """Take from a whole labelling what improves the incumbent, and wake the gaps that this opens."""
+    graph, incumbent, differing = core.graph, core.incumbent, core.region.nodes
+    count = 0
+    for node in range(len(labels)):
+        if labels[node] != incumbent.labels[node]:
+            incumbent.proposal[node], differing[count] = labels[node], node
+            count += 1
+    adopt_proposal(incumbent, span(differing, 0, count))
+    start_afresh(core.agenda)
+    for node in span(differing, 0, count):
+        if incumbent.labels[node] == labels[node]:
+            _wake_node_with_gap(core, node)
+            for slot in chain(graph.slots, graph.nodes[node].first_slot):
+                _wake_factor_with_gap(core, graph.slots[slot].factor)
+    read_sums(core)

@@ -1,0 +1,166 @@
+"""What a solve returns. Its labels stay right through later edits without being copied each time."""
+
+import functools
+import threading
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dyninf._jit import Ints, Ints32, Records, entry, span
+from dyninf.engine.core import relative_gap
+from dyninf.model import checks
+from dyninf.model.view import Selection
+from dyninf.primal.incumbent import Incumbent
+
+Status = Literal["optimal", "gap", "stalled", "time_limit", "cutoff", "infeasible", "interrupted"]
+
+_TRACE = np.dtype([("seconds", float), ("messages", np.int64), ("energy", float), ("bound", float)])
+_VERSION_COST = 128  # labels that take as much memory as one version's Python objects
+
+# Held while labels are published or read, so that a result can be read on another thread.
+_publishing = threading.Lock()
+
+
+class Progress(NamedTuple):
+    """The state of a solve in progress. `seconds` and `messages` count from its start."""
+
+    seconds: float
+    messages: int
+    energy: float
+    bound: float
+
+    @property
+    def gap(self) -> float:
+        return relative_gap(self.energy, self.bound)
+
+
+class _Version:
+    """One published labelling: an array, or else the way back to it from the next version.
+
+    Versions point only at newer ones, so one that no result holds is simply freed.
+    """
+
+    __slots__ = ("array", "newer", "nodes", "old_labels")
+
+    def __init__(self, array: Ints32) -> None:
+        self.array, self.nodes, self.old_labels = array, array, array
+        self.newer: _Version | None = None
+
+    def read(self, selection: Ints | slice) -> Ints:
+        with _publishing:
+            if self.newer is not None:
+                self._detach()
+            return self.array[selection].astype(np.int64)
+
+    def _detach(self) -> None:
+        path, version = [], self
+        while version.newer is not None:
+            path.append(version)
+            version = version.newer
+        array = version.array.copy()
+        for version in reversed(path):
+            array[version.nodes] = version.old_labels
+        self.array, self.newer = array, None
+
+
+class LabelLog:
+    """Publishes the incumbent, at a cost in proportion to what changed."""
+
+    def __init__(self) -> None:
+        self._latest = _Version(np.empty(0, np.int32))
+        self._published = 0  # nodes
+        self._chain_cost = 0
+
+    def publish(self, incumbent: Incumbent, node_count: int) -> tuple[_Version, Ints]:
+        """The current version, and the nodes whose label differs from the last one's."""
+        nodes, old_labels = np.empty(incumbent.changed_count, np.int64), np.empty(incumbent.changed_count, np.int32)
+        if not len(nodes):
+            return self._latest, nodes
+        with _publishing:
+            previous = self._latest
+            array = previous.array
+            self._chain_cost += len(nodes) + _VERSION_COST
+            # Ending the chain once it costs as much as a copy bounds what an old result holds on to.
+            if chain_ends := self._chain_cost > node_count or len(array) < node_count:
+                array = np.full(len(incumbent.labels), -1, np.int32)
+                array[: self._published] = previous.array[: self._published]
+                self._chain_cost = 0
+            else:  # linked first, with no change yet, so that Ctrl-C cannot leave it wrong
+                _list_changes(incumbent, array, nodes, old_labels)
+                previous.nodes, previous.old_labels = nodes.copy(), old_labels
+            self._latest = _Version(array)
+            if not chain_ends:
+                previous.newer = self._latest
+            self._published = node_count
+            return self._latest, nodes[: _apply_changes(incumbent, array, nodes)]
+
+    def __getstate__(self) -> Ints32:
+        return self._latest.array[: self._published].copy()
+
+    def __setstate__(self, labels: Ints32) -> None:
+        self._latest, self._published, self._chain_cost = _Version(labels), len(labels), 0
+
+
+@entry
+def _list_changes(incumbent: Incumbent, published: Ints32, nodes: Ints, old_labels: Ints32) -> None:
+    for index in range(incumbent.changed_count):
+        nodes[index] = incumbent.changed[index]
+        old_labels[index] = published[nodes[index]]
+
+
+@entry
+def _apply_changes(incumbent: Incumbent, published: Ints32, differing: Ints) -> int:
+    count = 0
+    for node in span(incumbent.changed, 0, incumbent.changed_count):
+        incumbent.is_changed[node] = 0
+        if published[node] != incumbent.labels[node]:
+            published[node], differing[count] = incumbent.labels[node], node
+            count += 1
+    incumbent.changed_count = 0
+    return count
+
+
+@dataclass(eq=False)
+class Result:
+    """A labelling, its energy, and a lower bound on every labelling's energy.
+
+    `messages` and `seconds` are what this solve took.
+    """
+
+    status: Status
+    energy: float
+    bound: float
+    messages: int
+    seconds: float
+    _shape: tuple[int, ...] = field(repr=False)
+    _version: _Version = field(repr=False)
+    _changed: Ints = field(repr=False)
+    _trace: list[Progress] = field(repr=False)
+
+    @property
+    def gap(self) -> float:
+        """``(energy - bound) / max(1, |energy|)``."""
+        return relative_gap(self.energy, self.bound)
+
+    @functools.cached_property
+    def labels(self) -> Ints:
+        """Every node's label, in the model's shape."""
+        return self._version.read(slice(int(np.prod(self._shape)))).reshape(self._shape)
+
+    def labels_at(self, nodes: Selection) -> Ints:
+        """The labels of some nodes. For the latest result, this takes no time in proportion to the model."""
+        return self._version.read(checks.as_selection("nodes", nodes, self._shape))
+
+    @functools.cached_property
+    def changed(self) -> Ints:
+        """The ids, ascending, of the nodes relabelled since the previous result; all of them in the first."""
+        return np.sort(self._changed)
+
+    @functools.cached_property
+    def trace(self) -> Records:
+        """The course of the solve: a record array with fields seconds, messages, energy and bound."""
+        return np.array(list(map(tuple, self._trace)), _TRACE).view(np.recarray)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_version": _Version(self._version.read(slice(None)).astype(np.int32))}

@@ -1,0 +1,197 @@
+"""The loop: take a region of awake nodes, update it, relabel it, and see what stays awake."""
+
+import math
+
+from dyninf import tuning
+from dyninf._jit import chain, entry, inline, kernel
+from dyninf.dual.compact import lay_out, sweep_compact
+from dyninf.dual.forests import ANY, BY_SCORE, LEAST_RECENT, choose_forest, collect, distribute
+from dyninf.dual.region import ends_around, is_tree, members, sort_by_id, truncate
+from dyninf.dual.scores import factor_gap, node_gap, rescore_node
+from dyninf.dual.sweeps import mplp, stars, sweep
+from dyninf.engine.agenda import grow_region, next_awake, requeue
+from dyninf.engine.core import Core, is_proved, read_sums, relative_gap
+from dyninf.model.graph import NONE, slots_of
+from dyninf.primal.incumbent import adopt_proposal
+from dyninf.primal.rounding import round_region
+
+SCHEDULES = ("auto", "forests", "static", "stars", "mplp", "trws")
+AUTO, FORESTS, STATIC, STARS, MPLP, TRWS = range(len(SCHEDULES))
+
+_WHOLE_GRAPH = 2**30  # as a halo
+_ROUND_OVERHEAD = 3  # passes: growing, rounding and scoring the region
+_FOREST_PASSES = 3
+
+
+@inline
+def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
+    if core.work >= stop_at_work or is_proved(core) or relative_gap(core.energy, core.bound) <= gap:
+        return False
+    return next_awake(core.agenda) != NONE
+
+
+@entry
+def run_default(core: Core, work: int, gap: float) -> bool:
+    """Run rounds until `work` is spent or `gap` is met. Returns whether any node is still awake."""
+    agenda, region, dual = core.agenda, core.region, core.dual
+    stop_at_work = core.work + work
+    while _should_go_on(core, stop_at_work, gap):
+        grow_region(agenda, core.graph, region, next_awake(agenda), 0)
+        dual.gain = 0.0
+        tree = is_tree(core.graph, region)
+        choosing = not tree and agenda.rounds == 0 and region.size <= core.knobs[0]
+        by_forest = tree or (choosing and _forest_is_better(core))
+        if by_forest:
+            _update_forest(core, ANY if tree else BY_SCORE, False)
+            passes = _FOREST_PASSES
+        else:
+            passes = _sweep_region(core)
+        closed = _end_round(core, passes, tree, int(core.knobs[1]), tuning.MOST_ROUNDS)
+        if choosing:
+            _record_efficiency(core, by_forest, closed / (passes + _ROUND_OVERHEAD))
+    return next_awake(agenda) != NONE
+
+
+@entry
+def run_reference(core: Core, work: int, gap: float) -> bool:
+    """The same for the published schedules. All but `forests` ignore the scores and visit everything."""
+    agenda, region, dual, schedule = core.agenda, core.region, core.dual, core.schedule
+    stop_at_work = core.work + work
+    while _should_go_on(core, stop_at_work, gap):
+        grow_region(agenda, core.graph, region, next_awake(agenda), 0 if schedule == FORESTS else _WHOLE_GRAPH)
+        dual.gain = 0.0
+        if schedule <= STATIC:
+            _update_forest(core, BY_SCORE if schedule == FORESTS else LEAST_RECENT, True)
+            passes = _FOREST_PASSES
+        else:
+            sort_by_id(region)
+            passes = _affordable(min(agenda.rounds + 1, tuning.REFERENCE_MOST_PASSES), 2 * region.work)
+            if schedule == TRWS:
+                sweep(dual, region, passes, tuning.TRWS_SLACK, tuning.TRWS_SLACK)
+            else:
+                for _ in range(passes):
+                    if schedule == MPLP:
+                        mplp(dual, region)
+                    else:
+                        stars(dual, region)
+            round_region(dual, region, core.incumbent.proposal)
+        tree = schedule == FORESTS and is_tree(core.graph, region)
+        _end_round(core, passes, tree, tuning.REFERENCE_PATIENCE, tuning.REFERENCE_MOST_ROUNDS)
+    return next_awake(agenda) != NONE
+
+
+@inline
+def _affordable(repeats: int, work_each: int) -> int:
+    return max(1, min(repeats, tuning.ROUND_WORK // (work_each + 1)))
+
+
+@inline
+def _forest_is_better(core: Core) -> bool:
+    """For the first round on a small region, by what each update has lately gained per unit of work."""
+    core.first_rounds += 1
+    on_trial = core.first_rounds % tuning.FOREST_TRIAL_PERIOD == 0
+    if core.knobs[2]:
+        return True
+    return (core.forest_efficiency >= core.sweep_efficiency) != on_trial
+
+
+@inline
+def _record_efficiency(core: Core, by_forest: bool, efficiency: float) -> None:
+    memory = tuning.EFFICIENCY_MEMORY
+    if by_forest:
+        core.forest_efficiency = memory * core.forest_efficiency + (1 - memory) * efficiency
+    else:
+        core.sweep_efficiency = memory * core.sweep_efficiency + (1 - memory) * efficiency
+
+
+@kernel
+def _update_forest(core: Core, preference: int, published: bool) -> None:
+    choose_forest(core.forest, core.dual, core.region, preference)
+    collect(core.forest, core.dual, core.region, published)
+    round_region(core.dual, core.region, core.incumbent.proposal)
+    distribute(core.forest, core.dual, core.region, published)
+
+
+@kernel
+def _sweep_region(core: Core) -> int:
+    """Returns the work done, in passes over the region."""
+    agenda, region, dual = core.agenda, core.region, core.dual
+    sort_by_id(region)
+    coarse = region.size >= core.knobs[3] and not agenda.fine
+    sweeps = max(agenda.sweeps, int(core.knobs[4] + core.knobs[5] * math.sqrt(region.size)))
+    agenda.sweeps = sweeps
+    if coarse and lay_out(core.compact, dual, region, core.scale):
+        repeats = _affordable(sweeps, region.work // 8)
+        sweep_compact(core.compact, dual, region, repeats, core.knobs[6], core.knobs[7])
+        passes = 1 + repeats // tuning.COMPACT_SPEEDUP
+    else:
+        passes = _affordable(sweeps, region.work)
+        sweep(dual, region, passes, core.knobs[6], core.knobs[7])
+    round_region(dual, region, core.incumbent.proposal)
+    return passes
+
+
+@kernel
+def _end_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: int) -> float:
+    """Adopt the proposal, score the region and requeue its gaps. Returns the share of its gap closed."""
+    agenda, region = core.agenda, core.region
+    gain = adopt_proposal(core.incumbent, members(region))
+    gap = _find_gaps(core)
+    gain += core.dual.gain
+    closed = min(max(gain, 0.0) / (max(gain, 0.0) + gap + core.negligible), 1.0)
+
+    agenda.rounds += 1
+    agenda.idle = agenda.idle + 1 if gain < core.idle_gain * gap else 0
+    agenda.fine = gap < tuning.FINE_GAP * core.scale * region.size
+    if closed < core.knobs[8]:
+        agenda.sweeps = min(int(agenda.sweeps * core.knobs[9] + 1), int(core.knobs[10]))
+        agenda.halo = min(agenda.halo + int(core.knobs[11]), max(agenda.halo, int(core.knobs[12])))
+    if tree:  # the update was exact, so only what lies beyond can help
+        agenda.halo = min(2 * agenda.halo, _WHOLE_GRAPH // 2)
+    sleeping = agenda.idle >= patience or agenda.rounds >= most_rounds
+    for position in range(region.size):
+        node = region.nodes[position]
+        effort, has_gap = agenda.efforts[node], core.has_gap[position]
+        core.has_gap[position] = 0
+        if has_gap and not sleeping and not (effort.asleep and agenda.idle):
+            requeue(agenda, node)
+        else:
+            effort.ticket, effort.asleep = 0, has_gap
+
+    core.work += (passes + _ROUND_OVERHEAD) * region.work + 1000
+    core.knobs[30] += 1
+    core.knobs[31] += region.size
+    truncate(region, 0)
+    read_sums(core)
+    return closed
+
+
+@inline
+def _counted(core: Core, gap: float) -> float:
+    return min(gap, tuning.LARGEST_COUNTED_GAP * core.scale) if gap < math.inf else core.scale
+
+
+@kernel
+def _find_gaps(core: Core) -> float:
+    """Score the region's nodes, and flag those where the incumbent is above a height. Returns their gap."""
+    graph, dual, region, labels = core.graph, core.dual, core.region, core.incumbent.labels
+    total = 0.0
+    for position in range(region.size):
+        node = region.nodes[position]
+        if rescore_node(dual, node)[labels[node]] > dual.node_heights[node]:
+            gap = node_gap(dual, node, labels[node])
+            if gap > core.negligible:
+                core.has_gap[position] = 1
+                total += _counted(core, gap)
+        for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+            if ends_around(graph, region, own_slot)[1]:
+                continue  # each factor is scored from its last node
+            factor = graph.slots[own_slot].factor
+            gap = factor_gap(dual, factor, labels)
+            if gap > core.negligible:
+                total += _counted(core, gap)
+                for slot in slots_of(graph, factor):
+                    rank = region.rank[graph.slots[slot].node]
+                    if rank:
+                        core.has_gap[rank - 1] = 1
+    return total

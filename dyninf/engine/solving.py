@@ -1,0 +1,68 @@
+"""The outer loop of a solve: compiled calls of bounded work, with the clock and the user between them."""
+
+import math
+import time
+from collections.abc import Callable
+
+from dyninf import tuning
+from dyninf.engine.core import Core, is_proved, relative_gap
+from dyninf.engine.dirty import wake_all_gaps
+from dyninf.engine.result import Progress, Status
+from dyninf.engine.rounds import AUTO, run_default, run_reference
+
+Callback = Callable[[Progress], object]
+
+
+class Run:
+    """One call of `solve`, on a core with nothing dirty."""
+
+    def __init__(self, core: Core, started: float, time_limit: float, gap: float, callback: Callback | None) -> None:
+        self.core, self.started, self.time_limit, self.gap, self.callback = core, started, time_limit, gap, callback
+        self.sent_before = core.dual.sent_total
+        self.trace: list[Progress] = []
+        self.record()
+
+    def record(self) -> Progress:
+        core = self.core
+        sent = core.dual.sent_total - self.sent_before
+        self.trace.append(Progress(time.perf_counter() - self.started, sent, core.energy, core.bound))
+        return self.trace[-1]
+
+    def settle(self, strictness: float = 1.0) -> Status:
+        """Work until nothing is awake. Regions sleep when they gain `strictness` times the usual."""
+        core = self.core
+        run, idle_gain = (
+            (run_default, core.knobs[13]) if core.schedule == AUTO else (run_reference, tuning.REFERENCE_IDLE_GAIN)
+        )
+        core.idle_gain = idle_gain * strictness
+        work = tuning.FIRST_CALL_WORK if self.callback is None else 1
+        if self.trace[-1].seconds >= self.time_limit:
+            work = 0  # only ask whether anything is awake
+        while True:
+            awake = run(core, work, self.gap)
+            progress = self.record()
+            stop = self.callback is not None and self.callback(progress)
+            if is_proved(core):
+                return "infeasible" if progress.bound == math.inf else "optimal"
+            if relative_gap(progress.energy, progress.bound) <= self.gap:
+                return "gap"
+            if stop:
+                return "interrupted"
+            if not awake:
+                return "stalled"
+            if time.perf_counter() - self.started >= self.time_limit:
+                return "time_limit"
+            work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
+
+    def wake_sleepers(self) -> Status:
+        """Give sleeping regions more patient turns, until the gap is met or a turn gains nothing."""
+        core, strictness = self.core, 1.0
+        while True:
+            energy, bound = core.energy, core.bound
+            strictness = max(strictness / 4, tuning.STRICTEST)
+            wake_all_gaps(core)
+            status = self.settle(strictness)
+            gain = core.bound - bound + (energy - core.energy if core.energy < energy else 0.0)
+            gap = core.energy - core.bound
+            if status != "stalled" or gap == math.inf or gain < tuning.STRICTEST * tuning.IDLE_GAIN * gap:
+                return status

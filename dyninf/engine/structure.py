@@ -1,0 +1,46 @@
+"""Adding and removing nodes and factors on a live engine. All other messages stay as they are."""
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints
+from dyninf.engine.core import Core, make_room
+from dyninf.engine.dirty import clear_messages, mark_factors, rescore_dirty
+from dyninf.model import storage
+
+
+def score_everything(core: Core) -> None:
+    """Start a new core: all its factors are dirty, and none has a term in the energy yet."""
+    count, dirty = core.graph.factor_count, core.dirty_factors
+    dirty.ids[:count], dirty.flags[:count], dirty.count = np.arange(count, dtype=np.int32), 1, count
+    rescore_dirty(core)
+
+
+def add_nodes(core: Core, costs: Floats, counts: Ints) -> None:
+    make_room(core, nodes=len(counts), longest_row=int(counts.max(initial=0)))
+    storage.add_nodes(core.graph, costs, counts)
+
+
+def add_factors(core: Core, batch: storage.FactorBatch) -> Ints:
+    ids = storage.next_factor_ids(core.graph, len(batch.orders))
+    longest_row = min(batch.message_size, int(batch.orders.max(initial=0)) * core.graph.most_labels)
+    make_room(core, factors=len(ids), message_size=batch.message_size, longest_row=longest_row)
+    mark_factors(core, ids)
+    storage.add_factors(core.graph, batch, ids)
+    return ids
+
+
+def remove_factors(core: Core, factors: Ints) -> None:
+    clear_messages(core, factors)
+    storage.remove_factors(core.graph, factors)
+
+
+def reclaim(core: Core) -> None:
+    """Drop what removed factors and replaced tables left behind, once storage has grown by half."""
+    graph = core.graph
+    if storage.footprint(graph) > 1.5 * core.reclaimed_footprint + 1000:
+        fields, kept_messages = storage.compacted(graph)
+        messages = core.dual.messages[kept_messages]
+        for name, value in fields.items():
+            setattr(graph, name, value)
+        core.dual.messages = messages
+        core.reclaimed_footprint = storage.footprint(graph)

@@ -1,0 +1,1 @@
+"""Labellings: the best one found, and the ways to propose better ones."""

@@ -1,0 +1,129 @@
+"""The best labelling found, with its exact energy."""
+
+import math
+
+from dyninf._jit import Bytes, Ints, Ints32, Struct, chain, inline, kernel, span
+from dyninf.model.graph import Graph, node_cost, slots_of
+from dyninf.model.potentials import factor_cost
+from dyninf.model.sums import add_term, new_sum
+
+_REAL_IMPROVEMENT = 2.0**-44  # of the sizes of the differences added up; less may be rounding
+
+
+class Incumbent(Struct):
+    graph: Graph
+    labels: Ints32
+    energy: Ints  # running sum of the labelling's terms
+    size: Ints  # and of their sizes
+    changed: Ints32  # nodes relabelled since the last result
+    changed_count: int
+    is_changed: Bytes
+
+    proposal: Ints32  # equal to `labels`, but for the nodes of a move in progress
+    component: Ints32  # scratch
+    in_component: Bytes
+
+
+def new_incumbent(graph: Graph) -> Incumbent:
+    return Incumbent(graph=graph, energy=new_sum(), size=new_sum())
+
+
+def fit_incumbent(incumbent: Incumbent, nodes: int) -> None:
+    for name in ("labels", "changed", "is_changed", "proposal", "component", "in_component"):
+        incumbent.reserve(name, nodes)
+
+
+@kernel
+def count_term(incumbent: Incumbent, cost: float, sign: int) -> None:
+    add_term(incumbent.energy, cost, sign)
+    if cost < math.inf:
+        add_term(incumbent.size, abs(cost), sign)
+
+
+@inline
+def _replace_term(incumbent: Incumbent, old: float, new: float) -> None:
+    if old != new:
+        count_term(incumbent, old, -1)
+        count_term(incumbent, new, 1)
+
+
+@inline
+def set_label(incumbent: Incumbent, node: int, label: int) -> None:
+    """The caller keeps the sums current."""
+    incumbent.labels[node] = incumbent.proposal[node] = label
+    if not incumbent.is_changed[node]:
+        incumbent.is_changed[node] = 1
+        incumbent.changed[incumbent.changed_count] = node
+        incumbent.changed_count += 1
+
+
+@kernel
+def adopt_proposal(incumbent: Incumbent, nodes: Ints32) -> float:
+    """Take the proposal on each connected group of changes that it improves; returns the finite gain.
+
+    `nodes` holds all that differ. Groups share no factor, so the result is no worse than either
+    labelling. Breaking fewer constraints counts for more than any cost.
+    """
+    gain = 0.0
+    for start in nodes:
+        if incumbent.proposal[start] == incumbent.labels[start]:
+            continue
+        group = _group_from(incumbent, start)
+        violations, change, size = _compare(incumbent, group, False)
+        adopting = violations < 0 or (violations == 0 and change < -_REAL_IMPROVEMENT * size)
+        if adopting:
+            _compare(incumbent, group, True)
+            gain += max(-change, 0.0)
+        for node in group:
+            incumbent.in_component[node] = 0
+            if adopting:
+                set_label(incumbent, node, incumbent.proposal[node])
+            else:
+                incumbent.proposal[node] = incumbent.labels[node]
+    return gain
+
+
+@inline
+def _group_from(incumbent: Incumbent, start: int) -> Ints32:
+    graph, group = incumbent.graph, incumbent.component
+    group[0], incumbent.in_component[start] = start, 1
+    head, count = 0, 1
+    while head < count:
+        for own_slot in chain(graph.slots, graph.nodes[group[head]].first_slot):
+            for slot in slots_of(graph, graph.slots[own_slot].factor):
+                node = graph.slots[slot].node
+                if incumbent.proposal[node] != incumbent.labels[node] and not incumbent.in_component[node]:
+                    group[count], incumbent.in_component[node] = node, 1
+                    count += 1
+        head += 1
+    return span(group, 0, count)
+
+
+@kernel
+def _compare(incumbent: Incumbent, group: Ints32, recounting: bool) -> tuple[int, float, float]:
+    """What the proposal changes on `group`: infinite terms, the finite sum, and the sizes of its changes."""
+    graph, labels, proposal = incumbent.graph, incumbent.labels, incumbent.proposal
+    totals = 0, 0.0, 0.0
+    for node in group:
+        old, new = node_cost(graph, node, labels[node]), node_cost(graph, node, proposal[node])
+        totals = _tally_change(incumbent, totals, old, new, recounting)
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            factor = graph.slots[slot].factor
+            first = graph.factors[factor].first_slot
+            while not incumbent.in_component[graph.slots[first].node]:
+                first += 1
+            if first == slot:  # so that each factor counts once
+                old, new = factor_cost(graph, factor, labels), factor_cost(graph, factor, proposal)
+                totals = _tally_change(incumbent, totals, old, new, recounting)
+    return totals
+
+
+@inline
+def _tally_change(
+    incumbent: Incumbent, totals: tuple[int, float, float], old: float, new: float, recounting: bool
+) -> tuple[int, float, float]:
+    if recounting:
+        _replace_term(incumbent, old, new)
+    violations = int(new == math.inf) - int(old == math.inf)
+    change = (new if new < math.inf else 0.0) - (old if old < math.inf else 0.0)
+    return totals[0] + violations, totals[1] + change, totals[2] + abs(change)

@@ -1,0 +1,59 @@
+"""A labelling from the messages."""
+
+import math
+
+from dyninf._jit import Floats, Ints32, argmin, chain, kernel, lowest, minimum, ramp, span, where
+from dyninf.dual.region import Region, ends_around, members
+from dyninf.dual.state import Dual, message_at
+from dyninf.model.graph import other_slot, row_within, rows_of, rule_out, slots_of, unary_of
+from dyninf.model.potentials import add_slice, factor_cost, min_marginal
+
+
+@kernel
+def round_region(dual: Dual, region: Region, labels: Ints32) -> None:
+    """Label the region in order, each node given the labels outside it and before it.
+
+    The messages speak for the nodes still to come. After `collect` on a tree, this is exact.
+    """
+    graph = dual.graph
+    for node in members(region):
+        costs = span(dual.belief, 0, graph.nodes[node].count)
+        costs[:] = unary_of(graph, node)
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            factor = graph.slots[slot].factor
+            order, undecided = graph.factors[factor].order, ends_around(graph, region, slot)[1]
+            if undecided and undecided == order - 1:
+                costs[:] = costs - message_at(dual, slot)
+            elif order == 2:
+                given = labels[graph.slots[other_slot(graph, factor, slot)].node]
+                add_slice(graph, factor, slot, given, dual.never, costs)
+            else:
+                _add_conditioned(dual, region, slot, undecided, labels, costs)
+        rule_out(graph, node, costs)
+        if costs[labels[node]] > lowest(costs):  # a tie keeps the label
+            labels[node] = argmin(costs)
+
+
+@kernel
+def _add_conditioned(dual: Dual, region: Region, own_slot: int, undecided: int, labels: Ints32, costs: Floats) -> None:
+    """Add a factor's min-marginal, given those of its nodes that have their label."""
+    graph = dual.graph
+    own, factor = graph.slots[own_slot].node, graph.slots[own_slot].factor
+    if not undecided:
+        kept = labels[own]
+        for label in range(len(costs)):
+            labels[own] = label
+            costs[label] += min(factor_cost(graph, factor, labels), dual.never)
+        labels[own] = kept
+        return
+    incoming = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
+    for slot in slots_of(graph, factor):
+        node, row = graph.slots[slot].node, row_within(graph, factor, incoming, slot)
+        if region.rank[node] > region.rank[own]:
+            row[:] = message_at(dual, slot)
+        else:
+            row[:] = where(ramp(len(row)) == labels[node], 0, math.inf)
+    marginal = span(dual.marginal, 0, len(costs))
+    min_marginal(graph, factor, incoming, own_slot, marginal)
+    if lowest(marginal) < math.inf:
+        costs[:] = costs + minimum(marginal - lowest(marginal), dual.never)

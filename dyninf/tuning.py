@@ -1,0 +1,46 @@
+"""Every constant that trades speed against quality. None affects whether an answer is right.
+
+Work is counted in units of about one label of one Potts message, a little under a nanosecond.
+`s` is the typical difference between costs.
+"""
+
+# How much one call may do, so that time limits and Ctrl-C take hold soon.
+REGION_WORK = 32_000_000  # one pass over a region
+ROUND_WORK = 80_000_000  # all the passes of one round
+FIRST_CALL_WORK = 400_000  # a small edit is settled in one call
+LONGEST_CALL_WORK = 8_000_000
+
+# A region that resists gets a wider halo and more sweeps.
+RESISTS_BELOW = 0.5  # share of its gap that a round closed
+FIRST_HALO, WIDEST_HALO = 1, 8
+FIRST_SWEEPS, MOST_SWEEPS = 2, 64
+
+# A region sleeps after PATIENCE rounds in a row that each gained under this share of its gap.
+IDLE_GAIN = 0.01
+PATIENCE = 2
+STRICTEST = 0.01  # times IDLE_GAIN, when the `gap` option wakes sleeping regions
+MOST_ROUNDS = 250  # where constraints cannot be met, the bound can rise for ever
+LARGEST_COUNTED_GAP = 1e4  # in s, for one term: one huge gap must not put its neighbours to sleep
+# The reference schedules do much less in a round.
+REFERENCE_IDLE_GAIN = 1e-4
+REFERENCE_PATIENCE = 8
+REFERENCE_MOST_ROUNDS = 5000
+REFERENCE_MOST_PASSES = 8
+
+# A node gives each factor ahead 1 / (chains + slack) of its belief, and keeps the rest.
+SWEEP_SLACK = 0.02  # little, so that information travels far
+RESTING_SLACK = 0.5  # in a round's last pass: what the node keeps absorbs later edits
+TRWS_SLACK = 1e-9  # TRW-S keeps nothing; this much outweighs the rounding of huge costs
+LARGEST_CHILD_SHARE = 0.5  # of a node's belief, going down a forest
+
+LARGEST_FIRST_FOREST = 64  # nodes; above it, choosing a forest costs more than sweeping
+FOREST_TRIAL_PERIOD = 16  # the update that gains less per unit of work is still tried this often
+EFFICIENCY_MEMORY = 0.9
+
+# Sweeps in float32.
+SMALLEST_COMPACT_REGION = 32  # nodes
+COMPACT_SPEEDUP = 4
+LARGEST_COMPACT_COST = 1e4  # in s, of one factor
+FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits
+
+INFLATED = 1e6  # in s: a height that an edit lowers by more than this had inflated the messages
