@@ -52,9 +52,10 @@ def test_zero_weights_give_the_argmin(engine_of, side):
 
 def test_factors_on_the_same_pair_add_and_follow_their_own_scope(engine_of):
     table = Potential("Table", (np.array([[3.0, 0, 5], [4, 6, 1]]),))
-    flipped = Potential("Table", (np.array([[0.0, 0], [4, 0], [0, 0.5]]),))
+    flipped = Potential("Table", (np.array([[0.0, 0], [4, 5], [2, 0.5]]),))
     factors = {0: Factor((0, 2), table), 1: Factor((0, 2), table), 2: Factor((2, 0), flipped)}
     problem = Problem([np.zeros(2), np.zeros(1), np.zeros(3)], factors)
+    assert problem.lp_optimum() == pytest.approx(2.5)  # repeated pairs can make the relaxation loose; these do not
     result = engine_of(problem.model()).solve()
     checks.check_result(problem, result)
     assert answer(result)[:2] == ([1, 0, 2], 2.5)

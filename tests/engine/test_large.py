@@ -78,7 +78,7 @@ def test_huge_costs_leave_no_trace_in_a_sweep(potential, huge):
     engine.set_weights(np.arange(0, 900, 50), huge)
     result = engine.solve()
     assert result.energy == pytest.approx(engine.energy(result.labels), rel=1e-13)
-    assert result.bound <= result.energy < 1e4
+    assert 0 <= result.gap < 0.02
     engine.set_unaries(nodes, np.array(problem.unaries)[nodes])
     engine.set_weights(list(problem.factors), [factor.weight for factor in problem.factors.values()])
     check_near_the_lp(problem, engine, engine.solve(), lp_optimum(potential))
@@ -95,7 +95,6 @@ def test_huge_costs_leave_no_trace_in_a_sweep(potential, huge):
         ((20, 20, 67), 4, dyninf.TruncatedQuadratic(5)),
         ((25, 25, 9), 4, dyninf.Table(np.random.default_rng(0).random((9, 9)))),
     ],
-    ids=str,
 )
 def test_the_default_agrees_with_trws_on_other_shapes(shape, neighbours, potential):
     costs = np.random.default_rng(0).uniform(1, 5, shape)
