@@ -20,7 +20,7 @@ LAYERS = [
     {"primal"},
     {"dual"},
     {"model"},
-    {"_jit"},
+    {"_jit", "tuning"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 PEERS = {"gco", "maxflow", "pgmpy", "pytoulbar2", "thinqpbo"}
