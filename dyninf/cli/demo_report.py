@@ -70,4 +70,4 @@ def save_picture(story: Story, path: Path) -> None:
             )
     for panel in panels.flat:
         panel.set_axis_off()
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")

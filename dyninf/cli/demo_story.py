@@ -69,18 +69,18 @@ def play(picture: NDArray[np.float64]) -> Story:
         return np.asarray(np.hypot(rows - row, columns - column) <= radius)
 
     # Ids, not masks: the engine would have to scan a whole mask to find a small edit.
-    click, crumb, glint, grain = disc(60, 80, 2), disc(300, 150, 12), disc(280, 360, 30), disc(300, 540, 45)
-    click_nodes, crumb_nodes, glint_nodes = (np.flatnonzero(region) for region in (click, crumb, glint))
+    click, spot, coffee, grain = disc(60, 80, 2), disc(230, 130, 12), disc(150, 290, 26), disc(352, 68, 42)
+    click_nodes, spot_nodes, coffee_nodes = (np.flatnonzero(region) for region in (click, spot, coffee))
     grain_edges = model.edges[grain.ravel()[model.scopes(model.edges)].all(axis=1)]
     darkest, brightest = palette.sum(axis=1).argsort()[[0, -1]]
-    crumb_costs = np.where(np.arange(_COLOURS) == brightest, 0.0, 8.0)
-    glint_label = np.bincount(cold.result.labels[glint]).argmax()
+    spot_costs = np.where(np.arange(_COLOURS) == brightest, 0.0, 8.0)
+    coffee_label = np.bincount(cold.result.labels[coffee]).argmax()
     grain_weights = 10 * model.weights(grain_edges)
 
     edits = [
         step("clamp a dot", click, lambda: engine.clamp(click_nodes, darkest)),
-        step("repaint a spot", crumb, lambda: engine.set_unaries(crumb_nodes, crumb_costs)),
-        step("forbid a colour", glint, lambda: engine.forbid(glint_nodes, glint_label)),
+        step("repaint a spot", spot, lambda: engine.set_unaries(spot_nodes, spot_costs)),
+        step("forbid a colour", coffee, lambda: engine.forbid(coffee_nodes, coffee_label)),
         step("smooth a patch", grain, lambda: engine.set_weights(grain_edges, grain_weights)),
     ]
     return Story(picture, palette, cold, edits, engine.messages_sent() - sent_cold)
