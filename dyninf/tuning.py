@@ -5,18 +5,23 @@ Work is counted in units of about one label of one Potts message, a little under
 """
 
 # How much one call may do, so that time limits and Ctrl-C take hold soon.
-REGION_WORK = 32_000_000  # one pass over a region
+REGION_WORK = 36_000_000  # one pass over a region
+REGION_FOOTPRINT = 4_000_000  # message entries: a region this large is still swept in the cache
+SLOT_FOOTPRINT = 16  # what a slot's records count for in that
 ROUND_WORK = 80_000_000  # all the passes of one round
 FIRST_CALL_WORK = 400_000  # a small edit is settled in one call
 LONGEST_CALL_WORK = 8_000_000
 
 # A region that resists gets a wider halo and more sweeps.
 RESISTS_BELOW = 0.5  # share of its gap that a round closed
-FIRST_HALO, WIDEST_HALO = 1, 8
-FIRST_SWEEPS, MOST_SWEEPS = 2, 64
+FIRST_HALO, WIDEST_HALO = 1, 32
+FIRST_SWEEPS, MOST_SWEEPS = 3, 64
+SWEEPS_PER_WIDTH = 0.08  # more first sweeps, for each node in the square root of the region's size
+WIDESPREAD = 0.1  # with this share of the nodes awake, the region is the whole graph if that fits,
+WIDESPREAD_HALO = 4  # and else has at least this halo
 
 # A region sleeps after PATIENCE rounds in a row that each gained under this share of its gap.
-IDLE_GAIN = 0.01
+IDLE_GAIN = 0.002
 PATIENCE = 2
 STRICTEST = 0.01  # times IDLE_GAIN, when the `gap` option wakes sleeping regions
 MOST_ROUNDS = 250  # where constraints cannot be met, the bound can rise for ever
@@ -28,7 +33,7 @@ REFERENCE_MOST_ROUNDS = 5000
 REFERENCE_MOST_PASSES = 8
 
 # A node gives each factor ahead 1 / (chains + slack) of its belief, and keeps the rest.
-SWEEP_SLACK = 0.02  # little, so that information travels far
+SWEEP_SLACK = 0.002  # little, so that information travels far
 RESTING_SLACK = 0.5  # in a round's last pass: what the node keeps absorbs later edits
 TRWS_SLACK = 1e-9  # TRW-S keeps nothing; this much outweighs the rounding of huge costs
 LARGEST_CHILD_SHARE = 0.5  # of a node's belief, going down a forest
@@ -39,7 +44,8 @@ EFFICIENCY_MEMORY = 0.9
 
 # Sweeps in float32.
 SMALLEST_COMPACT_REGION = 32  # nodes
-COMPACT_SPEEDUP = 4
+WAVEFRONT_BAND = 2048  # nodes
+COMPACT_SPEEDUP = 6
 LARGEST_COMPACT_COST = 1e4  # in s, of one factor
 FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits
 

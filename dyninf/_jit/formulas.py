@@ -41,11 +41,11 @@ def ramp(count: int) -> Row:
 
 
 def lowest(formula: Row) -> float:
-    return float(np.min(formula, initial=math.inf))
+    return float(np.min(np.asarray(formula, float), initial=math.inf))
 
 
 def highest(formula: Row) -> float:
-    return float(np.max(formula, initial=-math.inf))
+    return float(np.max(np.asarray(formula, float), initial=-math.inf))
 
 
 def argmin(formula: Row) -> int:
@@ -154,7 +154,10 @@ class _Loop:
             return self.positions()
         operands = [self.evaluate(t, builder.extract_value(value, i)) for i, t in enumerate(numba_type.operands)]
         if numba_type.operation == "abs":
-            name, declared = f"llvm.fabs.v{self.lanes}f{self.scalar.bitwidth}", ir.FunctionType(self.vector, [self.vector])
+            name, declared = (
+                f"llvm.fabs.v{self.lanes}f{self.scalar.bitwidth}",
+                ir.FunctionType(self.vector, [self.vector]),
+            )
             return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), operands)
         return _EMITTERS[numba_type.operation](builder, *operands)
 

@@ -20,7 +20,9 @@ from numba.extending import (
     unbox,
 )
 
-from dyninf._jit.rows import INDEX, RowType, pack
+from dyninf._jit.rows import INDEX, Row, RowType, pack
+
+_CACHE_LINE = 64
 
 
 class _StructType(types.Type):
@@ -79,7 +81,7 @@ class Struct:
         """
         old = getattr(self, name)
         if size > len(old):
-            new = np.zeros(max(size + size // 8 + 8, 2 * len(old)), self._dtypes[name])
+            new = _aligned_zeros(max(size + size // 8 + 8, 2 * len(old)), self._dtypes[name])
             kept = len(old) if keep is None else keep
             new[:kept] = old[:kept]
             setattr(self, name, new)
@@ -89,6 +91,12 @@ class Struct:
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         Struct.__init__(self, **fields)
+
+
+def _aligned_zeros(size: int, dtype: np.dtype[Any]) -> Row:
+    """Starts on a cache line: a vector that straddles two takes twice as long to load."""
+    memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.frombuffer(memory.data, dtype, size, -memory.ctypes.data % _CACHE_LINE)
 
 
 def _number(word: int, kind: type) -> property:

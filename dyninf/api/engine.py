@@ -27,7 +27,6 @@ from dyninf.model.view import Selection
 
 _DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
 _LONGEST_HISTORY = 64
-KNOBS = [64, 2, 0, 32, 2, 0.0, 0.02, 0.5, 0.5, 1.5, 64, 1, 8, 0.01]
 
 
 def _edit(method: Method) -> Method:
@@ -89,7 +88,6 @@ class Engine(EngineState):
         self._graph = storage.copy_graph(model._graph)
         self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
         self._core = new_core(self._graph, SCHEDULES.index(schedule), history)
-        self._core.knobs[: len(KNOBS)] = KNOBS
         self._lock, self._solving = threading.RLock(), False
         self._log = LabelLog()
         self._sleepers_are_stuck = False

@@ -32,6 +32,9 @@ class Compact(Struct):
     edges: Annotated[Records, _EDGE]
     earlier_edges: Ints32
     edge_of_factor: Ints32
+    visits: Ints32  # the positions, in the order of a forward pass
+    depths: Ints32  # scratch for that order
+    depth_starts: Ints32
     unary: Floats32
     messages: Floats32
     belief: Floats32
@@ -47,11 +50,12 @@ def _stride_for(label_count: int) -> int:
 
 def fit_compact(compact: Compact, nodes: int, factors: int, most_labels: int) -> None:
     stride = _stride_for(most_labels)
-    compact.reserve("vertices", nodes + 1, 0)
-    for name in ("edges", "earlier_edges", "edge_of_factor"):
+    for name in ("vertices", "visits", "depth_starts"):
+        compact.reserve(name, nodes + 1, 0)
+    for name in ("edges", "earlier_edges", "edge_of_factor", "depths"):
         compact.reserve(name, factors, 0)
-    compact.reserve("unary", min(nodes * stride, tuning.REGION_WORK // 2), 0)
-    compact.reserve("messages", min(factors * stride, tuning.REGION_WORK // 2), 0)
+    compact.reserve("unary", min(nodes * stride, tuning.REGION_FOOTPRINT), 0)
+    compact.reserve("messages", min(factors * stride, tuning.REGION_FOOTPRINT), 0)
     for name in ("belief", "pushed"):
         compact.reserve(name, stride, 0)
 
@@ -111,45 +115,98 @@ def _gather(compact: Compact, dual: Dual, region: Region, repeats: int) -> None:
                 costs[:] = costs - message_at(dual, slot)
         rule_out(graph, node, costs)
         span(compact.unary, position * stride + stride - _ROW_MULTIPLE, _ROW_MULTIPLE)[:] = _PADDING
-        span(compact.unary, position * stride, count)[:] = minimum(costs - lowest(costs), min(dual.never, _LARGEST_COST))
+        span(compact.unary, position * stride, count)[:] = minimum(
+            costs - lowest(costs), min(dual.never, _LARGEST_COST)
+        )
         count_sent(dual, node, inner * repeats)
         position += 1
 
 
+@kernel
+def _order_by_wavefront(compact: Compact, size: int) -> None:
+    """Order each band of nodes so that consecutive ones are not neighbours.
+
+    Every edge keeps its direction, so a pass gives the same result; but a visit no longer waits
+    for the one before it. Bands are short, so that memory is still read nearly in order.
+    """
+    vertices, depths, starts = compact.vertices, compact.depths, compact.depth_starts
+    for first in range(0, size, tuning.WAVEFRONT_BAND):
+        stop = min(first + tuning.WAVEFRONT_BAND, size)
+        for depth in range(stop - first + 1):
+            starts[depth] = 0
+        for placing in range(2):
+            for position in range(first, stop):
+                vertex, following = vertices[position], vertices[position + 1]
+                depth = 0
+                for index in range(vertex.first_earlier, following.first_earlier):
+                    if compact.earlier_edges[index] >= vertices[first].first_later:
+                        depth = max(depth, depths[compact.earlier_edges[index]] + 1)
+                if placing:
+                    compact.visits[first + starts[depth]] = position
+                    starts[depth] += 1
+                else:
+                    starts[depth + 1] += 1
+                    for edge in range(vertex.first_later, following.first_later):
+                        depths[edge] = depth
+            for depth in range(0 if placing else stop - first):
+                starts[depth + 1] += starts[depth]
+
+
+@inline
+def _row(rows: Floats32, index: int, stride: int) -> Floats32:
+    return span(rows, index * stride, stride)
+
+
 @inline
 def _pass(compact: Compact, dual: Dual, size: int, stride: int, forward: bool, last: bool, slack: float) -> None:
-    belief = span(compact.belief, 0, stride)
+    belief, messages, listed = span(compact.belief, 0, stride), compact.messages, compact.earlier_edges
+    grid_share = 1.0 / (2 + slack)
     for step in range(size):
-        position = step if forward else size - 1 - step
+        position = size - 1 - step if last else compact.visits[step if forward else size - 1 - step]
         vertex, following = compact.vertices[position], compact.vertices[position + 1]
-        later = range(vertex.first_later, following.first_later)
-        earlier = range(vertex.first_earlier, following.first_earlier)
-        belief[:] = span(compact.unary, position * stride, stride)
-        for edge in later:
-            belief[:] = belief + span(compact.messages, edge * stride, stride)
-        for index in earlier:
-            belief[:] = belief + span(compact.messages, compact.earlier_edges[index] * stride, stride)
-        share = 1.0 / (max(len(later), len(earlier)) + slack)
-        for index in later if forward else earlier:
-            edge = index if forward else compact.earlier_edges[index]
-            message, weight = span(compact.messages, edge * stride, stride), compact.edges[edge].potts_weight
-            pushed = belief * share - message
-            if last or weight < 0:
-                span(compact.pushed, 0, stride)[:] = pushed
+        later, later_stop = int(vertex.first_later), int(following.first_later)
+        earlier, earlier_stop = int(vertex.first_earlier), int(following.first_earlier)
+        unary = _row(compact.unary, position, stride)
+        if later_stop - later == 2 and earlier_stop - earlier == 2 and not last:  # inside a grid: no loops
+            a, b, c, d = later, later + 1, listed[earlier], listed[earlier + 1]
+            if not forward:
+                a, b, c, d = c, d, a, b
+            ahead = _row(messages, a, stride) + _row(messages, b, stride)
+            belief[:] = (unary + ahead + (_row(messages, c, stride) + _row(messages, d, stride))) * grid_share
+            _send(compact, dual, a, belief)
+            _send(compact, dual, b, belief)
+            continue
+        belief[:] = unary
+        for edge in range(later, later_stop):
+            belief[:] = belief + _row(messages, edge, stride)
+        for index in range(earlier, earlier_stop):
+            belief[:] = belief + _row(messages, listed[index], stride)
+        belief[:] = belief * (1.0 / (max(later_stop - later, earlier_stop - earlier) + slack))
+        for index in range(later, later_stop) if forward else range(earlier, earlier_stop):
+            edge = index if forward else listed[index]
             if last:
                 _write_back(compact, dual, edge)
-            if weight >= 0:
-                message[:] = minimum(pushed - lowest(pushed), weight)
-            else:
-                _send_by_formula(compact, dual, edge, message)
+            _send(compact, dual, edge, belief)
+
+
+@inline
+def _send(compact: Compact, dual: Dual, edge: int, share: Floats32) -> None:
+    """Push `share` into an edge and pull at its other end, which turns its one message round."""
+    message, weight = _row(compact.messages, edge, len(share)), compact.edges[edge].potts_weight
+    if weight >= 0:
+        message[:] = minimum(share - message - lowest(share - message), weight)
+    else:
+        _send_by_formula(compact, dual, edge)
 
 
 @kernel
-def _send_by_formula(compact: Compact, dual: Dual, edge: int, message: Floats32) -> None:
+def _send_by_formula(compact: Compact, dual: Dual, edge: int) -> None:
     """Every potential without a table is symmetric, so the direction does not matter."""
     factor = dual.graph.slots[compact.edges[edge].earlier_slot].factor
-    message = span(message, 0, compact.label_count)
-    formula_min_plus(dual.graph, factor, span(compact.pushed, 0, compact.label_count), message)
+    message = span(compact.messages, edge * compact.stride, compact.label_count)
+    pushed = span(compact.pushed, 0, len(message))
+    pushed[:] = span(compact.belief, 0, len(message)) - message
+    formula_min_plus(dual.graph, factor, pushed, message)
     message[:] = message - lowest(message)
 
 
@@ -157,7 +214,10 @@ def _send_by_formula(compact: Compact, dual: Dual, edge: int, message: Floats32)
 def _write_back(compact: Compact, dual: Dual, edge: int) -> None:
     slot = compact.edges[edge].earlier_slot
     later_slot = other_slot(dual.graph, dual.graph.slots[slot].factor, slot)
-    message_at(dual, later_slot)[:] = span(compact.pushed, 0, compact.label_count)
+    count = compact.label_count
+    message_at(dual, later_slot)[:] = span(compact.belief, 0, count) - span(
+        compact.messages, edge * compact.stride, count
+    )
     pull(dual, slot)
 
 
@@ -168,10 +228,13 @@ def _passes(compact: Compact, dual: Dual, size: int, stride: int, count: int, sl
 
 
 @kernel
-def sweep_compact(compact: Compact, dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
+def sweep_compact(
+    compact: Compact, dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float
+) -> None:
     """The same as `sweep`, on a region that `lay_out` accepted."""
     _gather(compact, dual, region, repeats)
     size, stride, count = region.size, compact.stride, 2 * repeats - 1
+    _order_by_wavefront(compact, size)
     # A copy for each short stride, in which the loops over labels unroll into a vector or two.
     if stride == 8:
         _passes(compact, dual, size, 8, count, slack)

@@ -11,6 +11,7 @@ class Region(Struct):
     size: int
     rank: Ints32  # of every node of the graph: its position in `nodes` plus 1, or 0 if outside
     work: int  # of one pull into every slot of the region
+    footprint: int  # in the cache, as a number of message entries
     spare: Ints32  # scratch, as long as `nodes`
     buckets: Ints
 

@@ -13,7 +13,9 @@ def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack:
         for node in members(region):
             _visit(dual, region, node, True, repeat == 0, slack)
         for position in range(region.size - 1, -1, -1):
-            _visit(dual, region, region.nodes[position], False, False, resting_slack if repeat == repeats - 1 else slack)
+            _visit(
+                dual, region, region.nodes[position], False, False, resting_slack if repeat == repeats - 1 else slack
+            )
 
 
 @kernel
@@ -42,7 +44,7 @@ def _visit(dual: Dual, region: Region, node: int, forward: bool, entering: bool,
 def _push_everything(dual: Dual, slot: int) -> None:
     excess = load_belief(dual, dual.graph.slots[slot].node)
     to_excess(dual, excess)
-    push(dual, slot, excess, 1.0)
+    push(dual, slot, excess, 1.0 - 2.0**-45)  # what stays outweighs the rounding of huge costs
 
 
 @kernel

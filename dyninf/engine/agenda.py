@@ -90,27 +90,69 @@ def next_awake(agenda: Agenda) -> int:
     return NONE
 
 
-@kernel
-def grow_region(agenda: Agenda, graph: Graph, region: Region, seed: int, least_halo: int) -> None:
-    """The awake nodes that `seed` reaches from halo to halo, with their halos, up to the work limit."""
-    reach = region.spare
-    agenda.halo = agenda.rounds = agenda.sweeps = 0
+@inline
+def _start_region(agenda: Agenda, region: Region, seed: int) -> None:
+    agenda.halo = agenda.rounds = agenda.sweeps = region.work = region.footprint = 0
     agenda.idle, agenda.fine = agenda.efforts[seed].idle, 1
-    region.work, reach[0] = 0, 0
+
+
+@inline
+def _take_effort(agenda: Agenda, node: int) -> bool:
+    """If it is the node's turn, let its effort count for the region."""
+    effort = agenda.efforts[node]
+    if not 0 < effort.ticket <= agenda.turn_end:
+        return False
+    agenda.halo, agenda.rounds = max(agenda.halo, effort.halo), max(agenda.rounds, effort.rounds)
+    agenda.sweeps, agenda.idle = max(agenda.sweeps, effort.sweeps), min(agenda.idle, effort.idle)
+    agenda.fine = min(agenda.fine, effort.fine)
+    return True
+
+
+@inline
+def _count_slot(graph: Graph, region: Region, slot: int) -> None:
+    region.work += work_of(graph, slot)
+    region.footprint += graph.slots[slot].count + tuning.SLOT_FOOTPRINT
+
+
+@inline
+def _is_full(region: Region, footprint: int) -> bool:
+    return region.work > tuning.REGION_WORK or region.footprint > footprint
+
+
+@kernel
+def take_whole_graph(agenda: Agenda, graph: Graph, region: Region, seed: int) -> bool:
+    """Make the region all nodes, in order. False, with the region empty, if they do not fit."""
+    if graph.message_size + graph.slot_count * tuning.SLOT_FOOTPRINT > tuning.REGION_FOOTPRINT:
+        return False
+    _start_region(agenda, region, seed)
+    for node in range(graph.node_count):
+        _take_effort(agenda, node)
+        enlist(region, node)
+        region.work += graph.nodes[node].count
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            _count_slot(graph, region, slot)
+        if _is_full(region, tuning.REGION_FOOTPRINT):
+            truncate(region, 0)
+            return False
+    return True
+
+
+@kernel
+def grow_region(agenda: Agenda, graph: Graph, region: Region, seed: int, least_halo: int, footprint: int) -> None:
+    """The awake nodes that `seed` reaches from halo to halo, with their halos, while they fit."""
+    reach = region.spare
+    _start_region(agenda, region, seed)
+    reach[0] = 0
     enlist(region, seed)
     head = 0
-    while head < region.size and region.work < tuning.REGION_WORK:
+    while head < region.size and not _is_full(region, footprint):
         node = region.nodes[head]
-        effort = agenda.efforts[node]
-        if 0 < effort.ticket <= agenda.turn_end:
-            reach[head] = max(reach[head], effort.halo, least_halo)
-            agenda.halo, agenda.rounds = max(agenda.halo, effort.halo), max(agenda.rounds, effort.rounds)
-            agenda.sweeps, agenda.idle = max(agenda.sweeps, effort.sweeps), min(agenda.idle, effort.idle)
-            agenda.fine = min(agenda.fine, effort.fine)
+        if _take_effort(agenda, node):
+            reach[head] = max(reach[head], agenda.efforts[node].halo, least_halo)
         onward = reach[head] - 1
         region.work += graph.nodes[node].count
         for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
-            region.work += work_of(graph, own_slot)
+            _count_slot(graph, region, own_slot)
             if onward >= 0:
                 for slot in slots_of(graph, graph.slots[own_slot].factor):
                     neighbour = graph.slots[slot].node

@@ -3,7 +3,7 @@
 import math
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Floats, Ints32, Struct, inline, kernel
+from dyninf._jit import Bytes, Ints32, Struct, inline, kernel
 from dyninf.dual.compact import Compact, fit_compact
 from dyninf.dual.forests import Forest, fit_forest
 from dyninf.dual.region import Region, fit_region
@@ -55,7 +55,6 @@ class Core(Struct):
     forest: Forest
     compact: Compact
     has_gap: Bytes
-    knobs: Floats
 
 
 def new_core(graph: Graph, schedule: int, history_size: int) -> Core:
@@ -72,7 +71,6 @@ def new_core(graph: Graph, schedule: int, history_size: int) -> Core:
         forest=Forest(),
         compact=Compact(),
     )
-    core.reserve("knobs", 32)
     make_room(core)
     return core
 

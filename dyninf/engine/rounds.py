@@ -9,7 +9,7 @@ from dyninf.dual.forests import ANY, BY_SCORE, LEAST_RECENT, choose_forest, coll
 from dyninf.dual.region import ends_around, is_tree, members, sort_by_id, truncate
 from dyninf.dual.scores import factor_gap, node_gap, rescore_node
 from dyninf.dual.sweeps import mplp, stars, sweep
-from dyninf.engine.agenda import grow_region, next_awake, requeue
+from dyninf.engine.agenda import grow_region, next_awake, requeue, take_whole_graph
 from dyninf.engine.core import Core, is_proved, read_sums, relative_gap
 from dyninf.model.graph import NONE, slots_of
 from dyninf.primal.incumbent import adopt_proposal
@@ -36,17 +36,21 @@ def run_default(core: Core, work: int, gap: float) -> bool:
     agenda, region, dual = core.agenda, core.region, core.dual
     stop_at_work = core.work + work
     while _should_go_on(core, stop_at_work, gap):
-        grow_region(agenda, core.graph, region, next_awake(agenda), 0)
+        seed = next_awake(agenda)
+        widespread = agenda.turn_end - agenda.head > tuning.WIDESPREAD * core.graph.node_count
+        if not (widespread and take_whole_graph(agenda, core.graph, region, seed)):
+            least_halo = tuning.WIDESPREAD_HALO if widespread else 0
+            grow_region(agenda, core.graph, region, seed, least_halo, tuning.REGION_FOOTPRINT)
         dual.gain = 0.0
         tree = is_tree(core.graph, region)
-        choosing = not tree and agenda.rounds == 0 and region.size <= core.knobs[0]
+        choosing = not tree and agenda.rounds == 0 and region.size <= tuning.LARGEST_FIRST_FOREST
         by_forest = tree or (choosing and _forest_is_better(core))
         if by_forest:
             _update_forest(core, ANY if tree else BY_SCORE, False)
             passes = _FOREST_PASSES
         else:
             passes = _sweep_region(core)
-        closed = _end_round(core, passes, tree, int(core.knobs[1]), tuning.MOST_ROUNDS)
+        closed = _end_round(core, passes, tree, tuning.PATIENCE, tuning.MOST_ROUNDS)
         if choosing:
             _record_efficiency(core, by_forest, closed / (passes + _ROUND_OVERHEAD))
     return next_awake(agenda) != NONE
@@ -58,7 +62,8 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
     agenda, region, dual, schedule = core.agenda, core.region, core.dual, core.schedule
     stop_at_work = core.work + work
     while _should_go_on(core, stop_at_work, gap):
-        grow_region(agenda, core.graph, region, next_awake(agenda), 0 if schedule == FORESTS else _WHOLE_GRAPH)
+        least_halo = 0 if schedule == FORESTS else _WHOLE_GRAPH
+        grow_region(agenda, core.graph, region, next_awake(agenda), least_halo, tuning.REGION_WORK)
         dual.gain = 0.0
         if schedule <= STATIC:
             _update_forest(core, BY_SCORE if schedule == FORESTS else LEAST_RECENT, True)
@@ -90,8 +95,6 @@ def _forest_is_better(core: Core) -> bool:
     """For the first round on a small region, by what each update has lately gained per unit of work."""
     core.first_rounds += 1
     on_trial = core.first_rounds % tuning.FOREST_TRIAL_PERIOD == 0
-    if core.knobs[2]:
-        return True
     return (core.forest_efficiency >= core.sweep_efficiency) != on_trial
 
 
@@ -117,16 +120,15 @@ def _sweep_region(core: Core) -> int:
     """Returns the work done, in passes over the region."""
     agenda, region, dual = core.agenda, core.region, core.dual
     sort_by_id(region)
-    coarse = region.size >= core.knobs[3] and not agenda.fine
-    sweeps = max(agenda.sweeps, int(core.knobs[4] + core.knobs[5] * math.sqrt(region.size)))
-    agenda.sweeps = sweeps
+    coarse = region.size >= tuning.SMALLEST_COMPACT_REGION and not agenda.fine
+    agenda.sweeps = max(agenda.sweeps, tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(region.size)))
     if coarse and lay_out(core.compact, dual, region, core.scale):
-        repeats = _affordable(sweeps, region.work // 8)
-        sweep_compact(core.compact, dual, region, repeats, core.knobs[6], core.knobs[7])
+        repeats = _affordable(agenda.sweeps, region.work // tuning.COMPACT_SPEEDUP)
+        sweep_compact(core.compact, dual, region, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
         passes = 1 + repeats // tuning.COMPACT_SPEEDUP
     else:
-        passes = _affordable(sweeps, region.work)
-        sweep(dual, region, passes, core.knobs[6], core.knobs[7])
+        passes = _affordable(agenda.sweeps, region.work)
+        sweep(dual, region, passes, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
     round_region(dual, region, core.incumbent.proposal)
     return passes
 
@@ -143,9 +145,9 @@ def _end_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: 
     agenda.rounds += 1
     agenda.idle = agenda.idle + 1 if gain < core.idle_gain * gap else 0
     agenda.fine = gap < tuning.FINE_GAP * core.scale * region.size
-    if closed < core.knobs[8]:
-        agenda.sweeps = min(int(agenda.sweeps * core.knobs[9] + 1), int(core.knobs[10]))
-        agenda.halo = min(agenda.halo + int(core.knobs[11]), max(agenda.halo, int(core.knobs[12])))
+    if closed < tuning.RESISTS_BELOW:
+        agenda.sweeps = min(agenda.sweeps + agenda.sweeps // 2 + 1, tuning.MOST_SWEEPS)
+        agenda.halo = min(2 * agenda.halo, max(agenda.halo, tuning.WIDEST_HALO))
     if tree:  # the update was exact, so only what lies beyond can help
         agenda.halo = min(2 * agenda.halo, _WHOLE_GRAPH // 2)
     sleeping = agenda.idle >= patience or agenda.rounds >= most_rounds
@@ -159,8 +161,6 @@ def _end_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: 
             effort.ticket, effort.asleep = 0, has_gap
 
     core.work += (passes + _ROUND_OVERHEAD) * region.work + 1000
-    core.knobs[30] += 1
-    core.knobs[31] += region.size
     truncate(region, 0)
     read_sums(core)
     return closed

@@ -32,7 +32,7 @@ class Run:
         """Work until nothing is awake. Regions sleep when they gain `strictness` times the usual."""
         core = self.core
         run, idle_gain = (
-            (run_default, core.knobs[13]) if core.schedule == AUTO else (run_reference, tuning.REFERENCE_IDLE_GAIN)
+            (run_default, tuning.IDLE_GAIN) if core.schedule == AUTO else (run_reference, tuning.REFERENCE_IDLE_GAIN)
         )
         core.idle_gain = idle_gain * strictness
         work = tuning.FIRST_CALL_WORK if self.callback is None else 1

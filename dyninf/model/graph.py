@@ -34,9 +34,7 @@ FACTOR = np.dtype(
         ("kind", np.int32),  # its potential's; but Potts at weight 0, so that 0 * inf never occurs
     ]
 )
-SLOT = np.dtype(
-    [("at", np.int64), ("node", np.int32), ("factor", np.int32), ("next", np.int32), ("count", np.int32)]
-)
+SLOT = np.dtype([("at", np.int64), ("node", np.int32), ("factor", np.int32), ("next", np.int32), ("count", np.int32)])
 POTENTIAL = np.dtype(
     [
         ("at", np.int64),  # of its entries in `tables`

@@ -47,7 +47,9 @@ def grid(costs: ArrayLike, potential: Potential, weights: Any = 1.0, *, neighbou
     if not isinstance(weights, list | tuple) and np.ndim(weights) == 0:
         weights = [weights] * len(directions)
     if len(weights) != len(directions):
-        raise ValueError(f"weights has {len(weights)} entries, but must have one for each of {len(directions)} directions")
+        raise ValueError(
+            f"weights has {len(weights)} entries, but must have one for each of {len(directions)} directions"
+        )
 
     ids = np.arange(math.prod(shape)).reshape(shape)
     pairs = [np.stack([ids[first], ids[second]], axis=-1) for first, second in directions]
@@ -67,7 +69,9 @@ def contrast_weights(image: ArrayLike, scale: float = 1.0, floor: float = 0.2, *
     dimensions = 3 if neighbours == 6 else 2
     pixels = checks.as_floats("image", image)
     if pixels.ndim not in (dimensions, dimensions + 1):
-        raise ValueError(f"image has shape {pixels.shape}, but must have {dimensions} axes, then one of channels if any")
+        raise ValueError(
+            f"image has shape {pixels.shape}, but must have {dimensions} axes, then one of channels if any"
+        )
     checks.require("image", pixels, np.isfinite(pixels), "a pixel must be finite")
     pixels = pixels if pixels.ndim > dimensions else pixels[..., None]
     differences = [pixels[first] - pixels[second] for first, second in _edge_ends(dimensions, neighbours)]

@@ -41,7 +41,9 @@ def new_graph() -> Graph:
 def copy_graph(graph: Graph) -> Graph:
     """An independent graph with room to grow. Stored tables never change, so they are shared."""
     fields = graph.__getstate__()
-    copy = Graph(**{name: np.copy(v) if isinstance(v, np.ndarray) else v for name, v in fields.items() if name not in _USED})
+    copy = Graph(
+        **{name: np.copy(v) if isinstance(v, np.ndarray) else v for name, v in fields.items() if name not in _USED}
+    )
     for name, used in _USED.items():
         source = fields[name][: fields[used]]
         if name == "tables":
@@ -169,7 +171,9 @@ def next_factor_ids(graph: Graph, count: int) -> Ints:
 def add_factors(graph: Graph, batch: FactorBatch, ids: Ints) -> None:
     _make_room(graph, "factors", len(ids))
     _make_room(graph, "slots", len(batch.scope_nodes))
-    _link_factors(graph, ids, batch.orders, batch.scope_nodes, batch.weights, *_store_potentials(graph, batch.potentials))
+    _link_factors(
+        graph, ids, batch.orders, batch.scope_nodes, batch.weights, *_store_potentials(graph, batch.potentials)
+    )
 
 
 @entry

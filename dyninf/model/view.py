@@ -165,7 +165,10 @@ class GraphView:
         """Checks the scopes of new factors, whose nodes are known to exist."""
         if orders.max(initial=0) > MAX_ORDER:
             raise ValueError(f"scopes[{orders.argmax()}] has {orders.max()} nodes, above the limit of {MAX_ORDER}")
-        if self._graph.factor_count + len(orders) > MAX_FACTORS or self._graph.slot_count + len(scope_nodes) > MAX_SLOTS:
+        if (
+            self._graph.factor_count + len(orders) > MAX_FACTORS
+            or self._graph.slot_count + len(scope_nodes) > MAX_SLOTS
+        ):
             raise ValueError(f"a model has at most {MAX_FACTORS} factors, with {MAX_SLOTS} nodes in all their scopes")
         counts = np.empty(len(scope_nodes), np.int64)
         factor, node = _count_labels(self._graph, orders, scope_nodes, counts)
