@@ -4,7 +4,7 @@ Each workload takes `other=True` for a second picture, to check inputs that noth
 and `scale`, which multiplies both sides of the picture.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class GridProblem:
     costs: Floats  # (H, W, K)
     weights: list[Floats]  # (H-1, W) and (H, W-1)
     palette: Floats  # (K, 3): the colour in which to draw each label
-    potential: "dyninf.Table | dyninf.TruncatedQuadratic | None" = None  # None for Potts
+    potential: dyninf.Potential = field(default_factory=dyninf.Potts)
 
     @property
     def unaries(self) -> Floats:
@@ -49,8 +49,8 @@ class GridProblem:
     def edge_weights(self) -> Floats:
         return np.concatenate([direction.ravel() for direction in self.weights])
 
-    def model(self) -> "dyninf.Model":
-        return dyninf.grid(self.costs, self.potential or dyninf.Potts(), weights=self.weights)
+    def model(self) -> dyninf.Model:
+        return dyninf.grid(self.costs, self.potential, weights=self.weights)
 
 
 def neighbouring_pairs(values: Ints) -> Ints:
@@ -58,12 +58,6 @@ def neighbouring_pairs(values: Ints) -> Ints:
     down = np.stack([values[:-1], values[1:]], axis=-1)
     right = np.stack([values[:, :-1], values[:, 1:]], axis=-1)
     return np.concatenate([down.reshape(-1, 2), right.reshape(-1, 2)])
-
-
-def contrast_weights(picture: Floats, scale: float) -> list[Floats]:
-    distances = [(np.diff(picture, axis=axis) ** 2).sum(axis=-1) for axis in (0, 1)]
-    mean = np.concatenate([d.ravel() for d in distances]).mean()
-    return [scale * (0.2 + np.exp(-d / (2 * mean))) for d in distances]
 
 
 def resized(picture: NDArray[np.uint8], shape: tuple[int, int], scale: float) -> Floats:
@@ -82,7 +76,7 @@ def segmentation(other: bool = False, scale: float = 1.0, colours: int = 21) -> 
     sample = np.random.default_rng(0).choice(pixels, min(len(pixels), 10_000), replace=False)
     palette, _ = kmeans2(sample, colours, iter=30, minit="++", seed=0)
     distances = np.linalg.norm(picture[:, :, None] - palette, axis=-1)
-    return GridProblem(picture, np.minimum(distances / 10, 8), contrast_weights(picture, 2.0), palette)
+    return GridProblem(picture, np.minimum(distances / 10, 8), dyninf.contrast_weights(picture, 2.0), palette)
 
 
 def cooccurrence_segmentation(other: bool = False, scale: float = 1.0) -> GridProblem:
@@ -116,7 +110,7 @@ def stereo(other: bool = False, scale: float = 1.0) -> GridProblem:
     matches = np.maximum(np.arange(left.shape[1])[:, None] - DISPARITIES, 0)
     differences = np.abs(left[:, :, None] - right[:, matches]).mean(axis=-1)
     costs = np.ascontiguousarray(np.minimum(differences, 20))
-    return GridProblem(left, costs, contrast_weights(left, 10.0), greys(len(DISPARITIES)))
+    return GridProblem(left, costs, dyninf.contrast_weights(left, 10.0), greys(len(DISPARITIES)))
 
 
 def photograph_to_inpaint(other: bool = False, scale: float = 1.0) -> Floats:
