@@ -122,7 +122,7 @@ def inpainting(other: bool = False, scale: float = 1.0) -> GridProblem:
     clean = photograph_to_inpaint(other, scale)
     noisy = np.clip(clean + np.random.default_rng(0).normal(0, 10, clean.shape), 0, 255)
     rows, columns = np.indices(clean.shape)
-    scratched = ((rows + 2 * columns) % 61 < 6) | (rows % 43 >= 40)
+    scratched = np.asarray(((rows + 2 * columns) % 61 < 6) | (rows % 43 >= 40))
     costs = np.where(scratched[..., None], 0, (noisy[..., None] - np.arange(256)) ** 2 / 100)
     picture = np.where(scratched[..., None], (255, 0, 0), noisy[..., None])
     weights = [np.full(np.diff(clean, axis=axis).shape, 0.01) for axis in (0, 1)]

@@ -104,7 +104,8 @@ class _Loop:
 
     def run(self, body: Callable[[], None], before_stage: Callable[[], None] = lambda: None) -> None:
         builder, done = self.builder, INDEX(0)
-        for self.lanes in (self.widest, self.widest // 2, 1):
+        for lanes in (self.widest, self.widest // 2, 1):
+            self.lanes = lanes
             before_stage()
             stop = builder.and_(self.length, INDEX(-self.lanes))
             if self.lanes == self.widest // 2:

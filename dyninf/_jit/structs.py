@@ -3,7 +3,6 @@
 A tuple of arrays costs microseconds to pass from Python and dozens of registers to pass on.
 """
 
-import typing
 from typing import Any, ClassVar
 
 import numba
@@ -48,7 +47,7 @@ class Struct:
             if annotation in (int, float):
                 fields[name] = word, numba.typeof(annotation())
                 setattr(cls, name, _number(word, annotation))
-            elif typing.get_origin(annotation) is typing.Annotated:
+            elif hasattr(annotation, "__metadata__"):  # Annotated with a dtype
                 cls._dtypes[name] = annotation.__metadata__[0]
                 fields[name] = word, RowType(numba.from_dtype(cls._dtypes[name]))
             else:

@@ -74,7 +74,7 @@ def alpha_expansion(problem: GridProblem) -> tuple[float, Ints]:
     import gco
 
     def integers(costs: np.ndarray) -> np.ndarray:
-        return np.rint(costs * GCO_UNITS).astype(np.intc)
+        return np.asarray(np.rint(costs * GCO_UNITS), np.intc)
 
     nodes, labels = problem.unaries.shape
     first_ends, second_ends = np.ascontiguousarray(problem.edges.T, dtype=np.intc)
