@@ -1,25 +1,42 @@
 """Updates that visit a region in a fixed order: sweeps (TRW-S, SRMP), MPLP and stars."""
 
 from dyninf._jit import chain, inline, kernel, span
-from dyninf.dual.region import Region, ends_around, members
+from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.dual.state import Dual, load_belief, message_at, pull, pulled_message, push, record_pull, to_excess
-from dyninf.model.graph import row_within, rows_of, slots_of
+from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
 
 
 @kernel
 def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
     """Forward and backward passes. Each node pulls from the factors behind it, and pushes ahead."""
+    for node in members(region):
+        if is_decided(dual.graph, node):
+            _set_aside(dual, region, node)
     for repeat in range(repeats):
         for node in members(region):
             _visit(dual, region, node, True, repeat == 0, slack)
+        last_slack = resting_slack if repeat == repeats - 1 else slack
         for position in range(region.size - 1, -1, -1):
-            _visit(
-                dual, region, region.nodes[position], False, False, resting_slack if repeat == repeats - 1 else slack
-            )
+            _visit(dual, region, region.nodes[position], False, False, last_slack)
+    reorder(region, members(region))
+
+
+@kernel
+def _set_aside(dual: Dual, region: Region, node: int) -> None:
+    """A node with one label left says so once. Then it counts as border, and takes no share."""
+    for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
+        pull(dual, slot)
+    excess = load_belief(dual, node)
+    to_excess(dual, excess)
+    for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
+        push(dual, slot, excess, 1.0)
+    region.rank[node] = 0
 
 
 @kernel
 def _visit(dual: Dual, region: Region, node: int, forward: bool, entering: bool, slack: float) -> None:
+    if not region.rank[node]:
+        return
     graph = dual.graph
     first_slot = graph.nodes[node].first_slot
     behind = ahead = 0

@@ -94,6 +94,11 @@ def is_ruled_out(graph: Graph, node: int, label: int) -> bool:
 
 
 @inline
+def is_decided(graph: Graph, node: int) -> bool:
+    return bool(graph.nodes[node].count == 1 or graph.nodes[node].clamp != NONE)
+
+
+@inline
 def node_cost(graph: Graph, node: int, label: int) -> float:
     """The unary cost of one label, with the constraints."""
     return math.inf if is_ruled_out(graph, node, label) else graph.unary[graph.nodes[node].at + label]

@@ -1,11 +1,12 @@
 """What every kind of potential gives the graph."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, Records
+from dyninf._jit import Floats, Ints, Records, Row, kernel, lowest, ramp, where
 from dyninf.model.graph import POTENTIAL
 
 POTTS, LINEAR, QUADRATIC, TABLE = range(4)
@@ -31,3 +32,8 @@ def pack_formula(kind: int, cap: float, size: float) -> Packed:
     record = np.zeros(1, POTENTIAL)
     record["kind"], record["cap"], record["size"], record["typical"] = kind, cap, size, min(size, 1.0)
     return Packed(record, np.empty(0))
+
+
+@kernel
+def lowest_but(row: Row, excluded: int) -> float:
+    return lowest(where(ramp(len(row)) == excluded, math.inf, row))

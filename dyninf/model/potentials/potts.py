@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dyninf._jit import Floats, Ints, Ints32, Row, argmin, inline, kernel, lowest, minimum, ramp, span, where
 from dyninf.model.graph import NONE, Graph, row_within, slots_of
-from dyninf.model.potentials.base import POTTS, Packed, Potential, pack_formula
+from dyninf.model.potentials.base import POTTS, Packed, Potential, lowest_but, pack_formula
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,6 @@ def potts_add_slice(weight: float, given: int, target: Floats) -> None:
     target[:] = target + where(ramp(len(target)) == given, 0, weight)
 
 
-@kernel
-def _lowest_but(row: Row, excluded: int) -> float:
-    return lowest(where(ramp(len(row)) == excluded, math.inf, row))
-
-
 @inline
 def attractive_min_plus(weight: float, source: Row, target: Row) -> None:
     """For a weight of 0 or more and equal label counts: the common case."""
@@ -49,7 +44,7 @@ def potts_min_plus(weight: float, source: Row, target: Row) -> None:
         shared = min(len(source), len(target))
         span(target, 0, shared)[:] = minimum(span(source, 0, shared), source[best] + weight)
     elif best < len(target):
-        target[best] = min(source[best], _lowest_but(source, best) + weight)
+        target[best] = min(source[best], lowest_but(source, best) + weight)
 
 
 @kernel
@@ -69,7 +64,7 @@ def potts_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, t
             best = argmin(source)
             free += source[best]
             if weight < 0:
-                dissent = min(dissent, _lowest_but(source, best) - source[best])
+                dissent = min(dissent, lowest_but(source, best) - source[best])
                 unanimous = best if unanimous == NONE or unanimous == best else len(target)  # noqa: PLR1714
     span(target, len(agreeing), len(target) - len(agreeing))[:] = math.inf
     target[:] = minimum(target, free + weight)

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, Ints32, Records, entry, highest, inline, kernel, lowest, minimum, span
+from dyninf._jit import Floats, Ints, Ints32, Records, argmin, entry, highest, inline, kernel, lowest, minimum, span
 from dyninf.model.arrays import starts_of
 from dyninf.model.checks import as_costs, as_ragged_costs, is_ragged
 from dyninf.model.graph import POTENTIAL, Graph, row_within, slots_of
 from dyninf.model.limits import MAX_TABLE_SIZE
-from dyninf.model.potentials.base import TABLE, Packed, Potential
+from dyninf.model.potentials.base import TABLE, Packed, Potential, lowest_but
 from dyninf.model.scale import measure
+
+_WORTH_SKIPPING = 64  # entries
+_COLUMN_SLOWDOWN = 6  # of reading down a column, against reading along a row
 
 
 class Table(Potential):
@@ -104,15 +107,40 @@ def table_add_slice(graph: Graph, factor: int, slot: int, given: int, most: floa
 
 @kernel
 def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target: Floats) -> None:
+    """Starts from the source's best label, and reads only the parts of the table that could beat it."""
     record, table = graph.factors[factor], _table_of(graph, factor)
-    weight = record.weight
+    weight, best = record.weight, 0
+    low = rival = -math.inf  # no cost is below `low`, and no other source label gives less than `rival`
+    if weight > 0 and len(table) >= _WORTH_SKIPPING:
+        best, low = argmin(source), weight * graph.potentials[record.potential].low
+        rival = lowest_but(source, best) + low
     if slot == record.first_slot:
         for label in range(len(target)):
-            target[label] = lowest(source + span(table, label * len(source), len(source)) * weight)
-    else:
-        target[:] = math.inf
-        for label in range(len(source)):
+            row = span(table, label * len(source), len(source))
+            cost = row[best] * weight + source[best]
+            target[label] = cost if cost <= rival else lowest(source + row * weight)
+        return
+    target[:] = span(table, best * len(target), len(target)) * weight + source[best]
+    beatable = 0
+    for cost in target:
+        beatable += int(cost > rival)
+    if beatable * _COLUMN_SLOWDOWN < len(target):
+        for label in range(len(target)):
+            if target[label] > rival:
+                target[label] = _lowest_in_column(table, label, len(target), weight, source)
+        return
+    ceiling = highest(target)
+    for label in range(len(source)):
+        if label != best and (low == -math.inf or source[label] + low < ceiling):
             target[:] = minimum(target, span(table, label * len(target), len(target)) * weight + source[label])
+
+
+@inline
+def _lowest_in_column(table: Floats, column: int, width: int, weight: float, source: Floats) -> float:
+    least = math.inf
+    for label in range(len(source)):
+        least = min(least, table[label * width + column] * weight + source[label])
+    return least
 
 
 @kernel
