@@ -62,16 +62,19 @@ class Struct:
 
     def __setattr__(self, name: str, value: Any) -> None:
         word, field_type = self._numba_type_.fields[name]
-        words = vars(self)["_ints"]
+        attributes = vars(self)
+        words = attributes["_ints"]
         if name in self._dtypes:
             if value.dtype != self._dtypes[name] or value.ndim != 1 or not value.flags.c_contiguous:
                 raise TypeError(f"{name} must be a contiguous 1-D array of {self._dtypes[name]}")
             if numba.config.DISABLE_JIT and value.dtype.names:
                 value = value.view(np.recarray)
-            words[word], words[word + 1] = value.ctypes.data, len(value)
+            # One statement with no call after its first store, so that Ctrl-C cannot part address and owner.
+            words[word], words[word + 1], attributes[name] = value.ctypes.data, len(value), value
         elif isinstance(field_type, _StructType):
-            words[word] = value._address
-        super().__setattr__(name, value)
+            words[word], attributes[name] = value._address, value
+        else:
+            super().__setattr__(name, value)
 
     def reserve(self, name: str, size: int, keep: int | None = None) -> None:
         """Make array `name` hold `size` entries, keeping the first `keep` (default: all).

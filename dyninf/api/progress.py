@@ -10,7 +10,7 @@ from dyninf.engine.solving import Callback
 @contextlib.contextmanager
 def live_progress(callback: Callback | None) -> Iterator[Callback]:
     """A callback that draws one line on stderr, if that is a terminal, and then calls `callback`."""
-    from rich.console import Console  # noqa: PLC0415  (slow to import, and seldom needed)
+    from rich.console import Console
 
     console = Console(stderr=True)
     with console.status("solving") if console.is_terminal else contextlib.nullcontext() as line:

@@ -39,6 +39,9 @@ class EngineState(GraphView):
 
     energy = exclusive(GraphView.energy)
     table = exclusive(GraphView.table)
+    unaries = exclusive(GraphView.unaries)
+    weights = exclusive(GraphView.weights)
+    scopes = exclusive(GraphView.scopes)
 
     @exclusive
     def messages(self, factors: Selection = None) -> Floats:

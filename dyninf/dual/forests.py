@@ -8,10 +8,17 @@ from typing import Annotated
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Floats, Ints, Records, Struct, chain, inline, kernel, span
+from dyninf._jit import Floats, Ints, Records, Struct, chain, inline, kernel
 from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.dual.scores import factor_score, node_score
-from dyninf.dual.state import Dual, load_belief, message_at, pull, pulled_message, push, record_pull, to_excess
+from dyninf.dual.state import (
+    Dual,
+    load_belief,
+    pull,
+    pull_share,
+    push,
+    to_excess,
+)
 from dyninf.model.graph import NONE, Graph, slots_of
 
 _CANDIDATE = np.dtype([("score", np.float64), ("factor", np.int64)])
@@ -232,12 +239,6 @@ def _hand_down(forest: Forest, dual: Dual, region: Region, parent_slot: int, bel
     graph = dual.graph
     for slot in slots_of(graph, graph.slots[parent_slot].factor):
         subtree = _subtree_at(forest, graph, region, slot) if slot != parent_slot else 0
-        if subtree == below and subtree:
-            pull(dual, slot)
-        elif subtree:
-            message = message_at(dual, slot)
-            pulled = span(dual.rows, 0, len(message))
-            pulled_message(dual, slot, pulled)
-            message[:] = message + (pulled - message) * (subtree / below)
-            record_pull(dual, slot)
+        if subtree:
+            pull_share(dual, slot, subtree / below)
         below -= subtree

@@ -126,3 +126,13 @@ def pull(dual: Dual, slot: int) -> None:
     """Move a factor's min-marginal into a node. The node's height is then stale."""
     pulled_message(dual, slot, message_at(dual, slot))
     record_pull(dual, slot)
+
+
+@kernel
+def pull_share(dual: Dual, slot: int, share: float) -> None:
+    """A pull that leaves the rest for the factor's other nodes. The factor's height must be 0."""
+    message = message_at(dual, slot)
+    pulled = span(dual.rows, 0, len(message))
+    pulled_message(dual, slot, pulled)
+    message[:] = pulled + (message - pulled) * (1 - share)
+    record_pull(dual, slot)

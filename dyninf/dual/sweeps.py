@@ -2,7 +2,17 @@
 
 from dyninf._jit import chain, inline, kernel, span
 from dyninf.dual.region import Region, ends_around, members, reorder
-from dyninf.dual.state import Dual, load_belief, message_at, pull, pulled_message, push, record_pull, to_excess
+from dyninf.dual.state import (
+    Dual,
+    load_belief,
+    message_at,
+    pull,
+    pull_share,
+    pulled_message,
+    push,
+    record_pull,
+    to_excess,
+)
 from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
 
 
@@ -104,6 +114,9 @@ def stars(dual: Dual, region: Region) -> None:
         to_excess(dual, excess)
         for own_slot in chain(graph.slots, first_slot):
             push(dual, own_slot, excess, 1.0 / (arms + 1))
+            before, after = ends_around(graph, region, own_slot)
+            left = before + after
             for slot in slots_of(graph, graph.slots[own_slot].factor):
                 if slot != own_slot and region.rank[graph.slots[slot].node]:
-                    pull(dual, slot)
+                    pull_share(dual, slot, 1.0 / left)
+                    left -= 1

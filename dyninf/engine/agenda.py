@@ -115,7 +115,7 @@ def _count_slot(graph: Graph, region: Region, slot: int) -> None:
 
 
 @inline
-def _is_full(region: Region, footprint: int) -> bool:
+def is_full(region: Region, footprint: int) -> bool:
     return region.work > tuning.REGION_WORK or region.footprint > footprint
 
 
@@ -131,7 +131,7 @@ def take_whole_graph(agenda: Agenda, graph: Graph, region: Region, seed: int) ->
         region.work += graph.nodes[node].count
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
             _count_slot(graph, region, slot)
-        if _is_full(region, tuning.REGION_FOOTPRINT):
+        if is_full(region, tuning.REGION_FOOTPRINT):
             truncate(region, 0)
             return False
     return True
@@ -145,7 +145,7 @@ def grow_region(agenda: Agenda, graph: Graph, region: Region, seed: int, least_h
     reach[0] = 0
     enlist(region, seed)
     head = 0
-    while head < region.size and not _is_full(region, footprint):
+    while head < region.size and not is_full(region, footprint):
         node = region.nodes[head]
         if _take_effort(agenda, node):
             reach[head] = max(reach[head], agenda.efforts[node].halo, least_halo)

@@ -10,7 +10,7 @@ from dyninf.dual.region import Region, fit_region
 from dyninf.dual.state import Dual, fit_dual, new_dual
 from dyninf.engine.agenda import Agenda, fit_agenda
 from dyninf.model.graph import Graph
-from dyninf.model.scale import lower_quartile, sum_from_above
+from dyninf.model.scale import sum_from_above, typical_differences
 from dyninf.model.storage import footprint
 from dyninf.model.sums import value_of
 from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
@@ -45,6 +45,7 @@ class Core(Struct):
     work: int
 
     scale: float  # s: a typical difference between costs
+    finest_scale: float  # the same for proofs: lower, if most costs are huge and the rest decide
     ceiling: float  # a bound above this proves that no labelling is feasible
     negligible: float  # gaps this small cannot, even all together, stop a proof
     energy: float
@@ -95,11 +96,10 @@ def make_room(core: Core, nodes: int = 0, factors: int = 0, message_size: int = 
 @kernel
 def measure_costs(core: Core) -> None:
     graph = core.graph
-    typical = lower_quartile(graph.typical)
-    core.scale = typical if typical > 0 else 1.0
+    core.scale, core.finest_scale = typical_differences(graph.typical, graph.node_count)
     core.ceiling = 2 * sum_from_above(graph.sizes) + core.scale
     core.dual.never = 8 * core.ceiling
-    core.negligible = 0.25 * _SCALE_TOLERANCE * core.scale / (1 + graph.node_count + graph.factor_count)
+    core.negligible = 0.25 * _SCALE_TOLERANCE * core.finest_scale / (1 + graph.node_count + graph.factor_count)
 
 
 @inline
@@ -114,7 +114,7 @@ def read_sums(core: Core) -> None:
     core.energy = value_of(core.incumbent.energy)
     core.bound = min(max(core.bound, minima if minima <= core.ceiling else math.inf), core.energy)
     # Half of s, since the largest difference in a row stands for its typical one.
-    core.tolerance = _SCALE_TOLERANCE * core.scale / 2 + _SIZE_TOLERANCE * value_of(core.incumbent.size)
+    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + _SIZE_TOLERANCE * value_of(core.incumbent.size)
 
 
 @inline

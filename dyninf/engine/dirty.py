@@ -134,6 +134,9 @@ def rescore_dirty(core: Core) -> None:
             for slot in chain(graph.slots, graph.nodes[core.region.nodes[index]].first_slot):
                 _deflate(core, graph.slots[slot].factor)
         for factor in span(factors.ids, 0, factors.count):
+            if factor >= graph.factor_count:  # Ctrl-C came between marking and adding it
+                factors.flags[factor] = 0
+                continue
             old_height = dual.factor_heights[factor]
             rescore_factor(dual, factor)
             if old_height - dual.factor_heights[factor] > inflated_above(core):

@@ -9,7 +9,7 @@ from dyninf.dual.forests import ANY, BY_SCORE, LEAST_RECENT, choose_forest, coll
 from dyninf.dual.region import ends_around, is_tree, members, sort_by_id, truncate
 from dyninf.dual.scores import factor_gap, node_gap, rescore_node
 from dyninf.dual.sweeps import mplp, stars, sweep
-from dyninf.engine.agenda import grow_region, next_awake, requeue, take_whole_graph
+from dyninf.engine.agenda import grow_region, is_full, next_awake, requeue, take_whole_graph
 from dyninf.engine.core import Core, is_proved, read_sums, relative_gap
 from dyninf.model.graph import NONE, slots_of
 from dyninf.primal.incumbent import adopt_proposal
@@ -79,7 +79,7 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
                         mplp(dual, region)
                     else:
                         stars(dual, region)
-            round_region(dual, region, core.incumbent.proposal)
+            round_region(dual, region, core.incumbent.proposal, False)
         tree = schedule == FORESTS and is_tree(core.graph, region)
         _end_round(core, passes, tree, tuning.REFERENCE_PATIENCE, tuning.REFERENCE_MOST_ROUNDS)
     return next_awake(agenda) != NONE
@@ -111,7 +111,7 @@ def _record_efficiency(core: Core, by_forest: bool, efficiency: float) -> None:
 def _update_forest(core: Core, preference: int, published: bool) -> None:
     choose_forest(core.forest, core.dual, core.region, preference)
     collect(core.forest, core.dual, core.region, published)
-    round_region(core.dual, core.region, core.incumbent.proposal)
+    round_region(core.dual, core.region, core.incumbent.proposal, False)
     distribute(core.forest, core.dual, core.region, published)
 
 
@@ -129,7 +129,7 @@ def _sweep_region(core: Core) -> int:
     else:
         passes = _affordable(agenda.sweeps, region.work)
         sweep(dual, region, passes, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
-    round_region(dual, region, core.incumbent.proposal)
+    round_region(dual, region, core.incumbent.proposal, False)
     return passes
 
 
@@ -142,13 +142,16 @@ def _end_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: 
     gain += core.dual.gain
     closed = min(max(gain, 0.0) / (max(gain, 0.0) + gap + core.negligible), 1.0)
 
+    only_beyond_helps = tree  # the update was exact
     agenda.rounds += 1
     agenda.idle = agenda.idle + 1 if gain < core.idle_gain * gap else 0
+    if agenda.idle >= patience and _is_held_by_border(core, gap):
+        agenda.idle, only_beyond_helps = 0, True
     agenda.fine = gap < tuning.FINE_GAP * core.scale * region.size
     if closed < tuning.RESISTS_BELOW:
         agenda.sweeps = min(agenda.sweeps + agenda.sweeps // 2 + 1, tuning.MOST_SWEEPS)
         agenda.halo = min(2 * agenda.halo, max(agenda.halo, tuning.WIDEST_HALO))
-    if tree:  # the update was exact, so only what lies beyond can help
+    if only_beyond_helps:
         agenda.halo = min(2 * agenda.halo, _WHOLE_GRAPH // 2)
     sleeping = agenda.idle >= patience or agenda.rounds >= most_rounds
     for position in range(region.size):
@@ -164,6 +167,30 @@ def _end_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: 
     truncate(region, 0)
     read_sums(core)
     return closed
+
+
+@kernel
+def _is_held_by_border(core: Core, gap: float) -> bool:
+    """Whether the gap would mostly close if the labels outside gave way. If not, the relaxation is loose."""
+    graph, dual, region, proposal = core.graph, core.dual, core.region, core.incumbent.proposal
+    if is_full(region, tuning.REGION_FOOTPRINT):
+        return False
+    round_region(dual, region, proposal, True)
+    inner_gap = 0.0
+    for node in members(region):
+        inner_gap += _counted(core, node_gap(dual, node, proposal[node]))
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            factor = graph.slots[slot].factor
+            if ends_around(graph, region, slot)[0] == graph.factors[factor].order - 1:
+                inner_gap += _counted(core, factor_gap(dual, factor, proposal))
+    held = False
+    for node in members(region):
+        if proposal[node] != core.incumbent.labels[node]:
+            proposal[node] = core.incumbent.labels[node]
+            for slot in chain(graph.slots, graph.nodes[node].first_slot):
+                before, after = ends_around(graph, region, slot)
+                held |= before + after < graph.factors[graph.slots[slot].factor].order - 1
+    return held and inner_gap < tuning.RESISTS_BELOW * gap
 
 
 @inline

@@ -40,7 +40,15 @@ def reclaim(core: Core) -> None:
     if storage.footprint(graph) > 1.5 * core.reclaimed_footprint + 1000:
         fields, kept_messages = storage.compacted(graph)
         messages = core.dual.messages[kept_messages]
-        for name, value in fields.items():
-            setattr(graph, name, value)
-        core.dual.messages = messages
-        core.reclaimed_footprint = storage.footprint(graph)
+
+        def install() -> None:
+            for name, value in fields.items():
+                setattr(graph, name, value)
+            core.dual.messages = messages
+            core.reclaimed_footprint = storage.footprint(graph)
+
+        try:
+            install()
+        except KeyboardInterrupt:  # half of the fields would not fit the other half
+            install()
+            raise

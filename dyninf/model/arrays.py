@@ -15,7 +15,8 @@ def starts_of(counts: Row) -> Ints:
 def ranges(starts: Row, counts: Row) -> Ints:
     """The ranges ``start, ..., start + count - 1``, end to end."""
     packed = starts_of(counts)
-    return np.repeat(starts - packed[:-1], counts) + np.arange(packed[-1])
+    positions: Ints = np.repeat(starts - packed[:-1], counts) + np.arange(packed[-1])
+    return positions
 
 
 def as_rows(values: Row, counts: Row, width_if_empty: int = 0) -> Row | list[Row]:

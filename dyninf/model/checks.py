@@ -22,7 +22,9 @@ def require(name: str, values: Row, valid: Row, reason: str) -> None:
 def _as_numbers(name: str, values: Any) -> Row:
     try:
         array = np.asarray(values)
-    except (ValueError, TypeError, RuntimeError) as error:
+        if array.dtype == object and set(map(type, array.flat)) <= {int, float}:  # such as 10**20
+            array = array.astype(np.float64)
+    except (ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise ValueError(f"{name} is not a regular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}: {values!r:.60}")
@@ -59,6 +61,14 @@ def as_indices(name: str, values: Any, stop: int, what: str) -> Ints:
     return array
 
 
+def _refuse_lookalikes(name: str, values: Any, array: Row, shape: tuple[int, ...]) -> None:
+    """On a grid, what NumPy users write for coordinates or a mask would silently pass as ids."""
+    if isinstance(values, tuple) and len(values) == len(shape):
+        raise ValueError(f"{name} is a tuple: pass a list of ids, or np.ravel_multi_index({name}, {shape})")
+    if array.shape == shape and array.size > 4 and not ((array > array.min()) & (array < array.max())).any():
+        raise ValueError(f"{name} looks like a mask, but holds {array.dtype}: pass it as booleans")
+
+
 def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
     """Ids out of ``prod(shape)``, given as integers, as a slice, or as a mask (flat or in `shape`)."""
     count = math.prod(shape)
@@ -66,6 +76,8 @@ def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
         return np.arange(*(values or slice(None)).indices(count))
     array = _as_numbers(name, values)
     if array.dtype.kind != "b":
+        if len(shape) > 1:
+            _refuse_lookalikes(name, values, array, shape)
         return as_indices(name, array, count, name)
     if array.shape not in (shape, (count,)):
         raise ValueError(f"{name} is a mask of shape {array.shape}, but must have shape {shape}")

@@ -10,6 +10,7 @@ from dyninf.model.sums import bits_of
 _OCTAVES = 2048  # one for each exponent of a float64; octave 0 holds zero and is never read
 _LOWEST, _HIGHEST = _OCTAVES, _OCTAVES + 1  # the range that was ever used, to keep scans short
 _OUTLIER_RATIO = 100.0
+_WIDE_GAP = 12  # octaves
 
 
 def new_histogram() -> Ints:
@@ -34,17 +35,37 @@ def tally(histogram: Ints, octave: int, sign: int) -> None:
 
 
 @kernel
-def lower_quartile(histogram: Ints) -> float:
-    """Rounded down to a power of two; 0 if the histogram is empty."""
+def lower_quartile(histogram: Ints, stop: int, population: int) -> int:
+    """The octave a quarter of the way up those below `stop`, or up the lowest `population` of them; else 0."""
     count = 0
-    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
+    for octave in range(histogram[_LOWEST], min(histogram[_HIGHEST] + 1, stop)):
         count += histogram[octave]
     seen = 0
-    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
+    for octave in range(histogram[_LOWEST], min(histogram[_HIGHEST] + 1, stop)):
         seen += histogram[octave]
-        if seen and 4 * seen >= count:
-            return math.ldexp(1.0, octave - 1023)
-    return 0.0
+        if seen and 4 * seen >= min(count, population):
+            return octave
+    return 0
+
+
+@kernel
+def typical_differences(histogram: Ints, node_count: int) -> tuple[float, float]:
+    """A typical difference between costs, and the finest that a proof must respect. Powers of two.
+
+    Huge costs that mean "never" can be most of a model. So the first looks at no more terms than there
+    are nodes, and the second only at those below the lowest wide gap in size, however few they are.
+    """
+    typical = lower_quartile(histogram, _OCTAVES, node_count)
+    if not typical:
+        return 1.0, 1.0
+    finest, previous = typical, typical
+    for octave in range(histogram[_LOWEST], typical + 1):
+        if histogram[octave]:
+            if octave - previous > _WIDE_GAP:
+                finest = lower_quartile(histogram, octave, node_count)
+                break
+            previous = octave
+    return math.ldexp(1.0, typical - 1023), math.ldexp(1.0, finest - 1023)
 
 
 @kernel

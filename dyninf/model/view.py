@@ -42,7 +42,7 @@ class GraphView:
 
     @property
     def label_counts(self) -> Ints:
-        return self._graph.nodes["count"][: self.n_nodes].astype(np.int64)
+        return np.array(self._graph.nodes["count"][: self.n_nodes], np.int64)
 
     @property
     def factors(self) -> Ints:

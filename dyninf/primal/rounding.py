@@ -8,10 +8,13 @@ from dyninf.dual.state import Dual, message_at
 from dyninf.model.graph import other_slot, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import add_slice, factor_cost, min_marginal
 
+# What breaking a constraint costs, in `never`. Messages can add up to many times that.
+_BROKEN = 2.0**24
+
 
 @kernel
-def round_region(dual: Dual, region: Region, labels: Ints32) -> None:
-    """Label the region in order, each node given the labels outside it and before it.
+def round_region(dual: Dual, region: Region, labels: Ints32, free_border: bool) -> None:
+    """Label the region in order, each node given those before it and, unless `free_border`, those outside.
 
     The messages speak for the nodes still to come. After `collect` on a tree, this is exact.
     """
@@ -21,21 +24,24 @@ def round_region(dual: Dual, region: Region, labels: Ints32) -> None:
         costs[:] = unary_of(graph, node)
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
             factor = graph.slots[slot].factor
-            order, undecided = graph.factors[factor].order, ends_around(graph, region, slot)[1]
+            order, (before, after) = graph.factors[factor].order, ends_around(graph, region, slot)
+            undecided = order - 1 - before if free_border else after
             if undecided and undecided == order - 1:
                 costs[:] = costs - message_at(dual, slot)
             elif order == 2:
                 given = labels[graph.slots[other_slot(graph, factor, slot)].node]
-                add_slice(graph, factor, slot, given, dual.never, costs)
+                add_slice(graph, factor, slot, given, dual.never * _BROKEN, costs)
             else:
-                _add_conditioned(dual, region, slot, undecided, labels, costs)
+                _add_conditioned(dual, region, slot, undecided, free_border, labels, costs)
         rule_out(graph, node, costs)
         if costs[labels[node]] > lowest(costs):  # a tie keeps the label
             labels[node] = argmin(costs)
 
 
 @kernel
-def _add_conditioned(dual: Dual, region: Region, own_slot: int, undecided: int, labels: Ints32, costs: Floats) -> None:
+def _add_conditioned(
+    dual: Dual, region: Region, own_slot: int, undecided: int, free_border: bool, labels: Ints32, costs: Floats
+) -> None:
     """Add a factor's min-marginal, given those of its nodes that have their label."""
     graph = dual.graph
     own, factor = graph.slots[own_slot].node, graph.slots[own_slot].factor
@@ -43,17 +49,17 @@ def _add_conditioned(dual: Dual, region: Region, own_slot: int, undecided: int, 
         kept = labels[own]
         for label in range(len(costs)):
             labels[own] = label
-            costs[label] += min(factor_cost(graph, factor, labels), dual.never)
+            costs[label] += min(factor_cost(graph, factor, labels), dual.never * _BROKEN)
         labels[own] = kept
         return
     incoming = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
     for slot in slots_of(graph, factor):
         node, row = graph.slots[slot].node, row_within(graph, factor, incoming, slot)
-        if region.rank[node] > region.rank[own]:
+        if region.rank[node] > region.rank[own] or (free_border and not region.rank[node]):
             row[:] = message_at(dual, slot)
         else:
             row[:] = where(ramp(len(row)) == labels[node], 0, math.inf)
     marginal = span(dual.marginal, 0, len(costs))
     min_marginal(graph, factor, incoming, own_slot, marginal)
     if lowest(marginal) < math.inf:
-        costs[:] = costs + minimum(marginal - lowest(marginal), dual.never)
+        costs[:] = costs + minimum(marginal - lowest(marginal), dual.never * _BROKEN)

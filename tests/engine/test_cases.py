@@ -222,3 +222,76 @@ def test_edits_take_masks_and_scalars_and_labels_keep_the_grids_shape(shape):
     np.testing.assert_array_equal(result.labels_at(mask), np.full(mask.sum(), 2))
     assert engine.messages_sent().shape == engine.to_model().shape == shape
     assert 5 < result.energy < 6
+
+
+@pytest.mark.parametrize("never", [1e9, 1e12, 1e20])
+@pytest.mark.parametrize("with_costs", [12, 3])
+def test_small_costs_decide_a_proof_when_most_terms_mean_never(never, with_costs):
+    rng = np.random.default_rng(3)
+    costs = np.zeros((12, 2))
+    costs[:with_costs, 1] = -rng.random(with_costs)
+    pairs = np.array([rng.permutation(12)[:2] for _ in range(45)] + [[0, 1], [1, 2], [2, 0]])
+    problem = examples.pairwise(costs, pairs, Potential("Table", (np.array([[0, 0], [0, never]]),)), 1.0)
+    checks.check_result(problem, dyninf.solve(problem.model()))
+
+
+def test_an_edit_counts_under_huge_weights():
+    costs = np.random.default_rng(0).random((12, 12, 2))
+    engine = dyninf.Engine(dyninf.grid(costs, dyninf.Potts(), 1e12, neighbours=8))
+    costs[:4, :, engine.solve().labels[0, 0]] += 1
+    engine.set_unaries(None, costs)
+    assert engine.solve().energy == pytest.approx(costs.sum(axis=(0, 1)).min())
+
+
+@pytest.mark.parametrize("shape", [(1, 40), (1, 1000), (60, 60)])
+@pytest.mark.parametrize("cost_of_differing", [1, np.inf])
+def test_a_clamp_spreads_through_ties_however_far_it_must(shape, cost_of_differing):
+    table = dyninf.Table(np.where(np.eye(2), 0, cost_of_differing))
+    engine = dyninf.Engine(dyninf.grid(np.zeros((*shape, 2)), table))
+    engine.solve()
+    engine.clamp(np.arange(shape[0]) * shape[1], 1)
+    assert engine.solve().energy == 0
+
+
+@pytest.mark.parametrize("weight", [5, 50])
+def test_an_edit_of_a_stiff_chain_is_settled_exactly(weight):
+    for seed in range(10):
+        engine = dyninf.Engine(dyninf.grid(np.random.default_rng(seed).random((1, 300, 2)), dyninf.Potts(), weight))
+        engine.add_to_unaries(150, 30 * (np.arange(2) == engine.solve().labels[0, 150]))
+        assert engine.solve().status == "optimal"
+
+
+def test_integers_beyond_int64_are_costs():
+    assert dyninf.Model([[1, 10**20]]).energy([1]) == 1e20
+
+
+@pytest.mark.parametrize("nodes", [np.eye(3, dtype=np.uint8), np.nonzero(np.eye(3)), (1, 2)])
+def test_integer_masks_and_coordinates_are_not_taken_for_ids(nodes):
+    with pytest.raises(ValueError, match=r"booleans|ravel_multi_index"):
+        dyninf.Engine(dyninf.grid(np.zeros((3, 3, 2)), dyninf.Potts())).clamp(nodes, 1)
+
+
+def test_ctrl_c_while_adding_factors_leaves_the_engine_valid(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    problem = examples.spin_glass(3)
+    engine = dyninf.Engine(problem.model())
+    monkeypatch.setattr("dyninf.model.storage.add_factors", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        engine.add_factors([[0, 8]] * 100_000, dyninf.Potts())
+    checks.check_result(problem, engine.solve())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_large_tables_on_a_chain_match_dynamic_programming(seed):
+    """Mostly flat tables with a few clashes, where most of a table is skipped."""
+    rng = np.random.default_rng(seed)
+    costs = rng.normal(size=(6, 20)) * rng.choice([0.1, 5])
+    tables = np.where(rng.random((5, 20, 20)) < rng.choice([0.05, 0.9]), rng.choice([1, 9, np.inf], (5, 20, 20)), 0)
+    best = costs[0]
+    for row, table in zip(costs[1:], tables, strict=True):
+        best = row + (best[:, None] + table).min(axis=0)
+    for schedule in ("auto", "trws"):
+        result = dyninf.solve(dyninf.grid(costs[None], dyninf.Table(tables)), schedule=schedule)
+        assert (result.energy, result.bound) == pytest.approx((best.min(),) * 2, abs=1e-6)

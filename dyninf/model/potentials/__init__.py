@@ -105,4 +105,7 @@ def work_of(graph: Graph, slot: int) -> int:
     record = graph.factors[end.factor]
     if record.kind == TABLE:
         return int(16 + graph.potentials[record.potential].entries * (1 if record.order == 2 else 16) // 2)
-    return int(16 + end.count * (record.order - 1 if record.kind == POTTS else 8))
+    if record.kind == POTTS:
+        return int(16 + end.count if record.order == 2 else (end.count + 40) * record.order)
+    others = graph.slots[other_slot(graph, end.factor, slot)].count
+    return int(16 + end.count * (8 if record.weight > 0 else others))

@@ -65,7 +65,7 @@ def potts_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, t
             free += source[best]
             if weight < 0:
                 dissent = min(dissent, lowest_but(source, best) - source[best])
-                unanimous = best if unanimous == NONE or unanimous == best else len(target)  # noqa: PLR1714
+                unanimous = best if unanimous == NONE or unanimous == best else len(target)
     span(target, len(agreeing), len(target) - len(agreeing))[:] = math.inf
     target[:] = minimum(target, free + weight)
     if NONE < unanimous < len(target):
