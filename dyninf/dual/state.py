@@ -128,11 +128,16 @@ def pull(dual: Dual, slot: int) -> None:
     record_pull(dual, slot)
 
 
+@inline
+def take_share(dual: Dual, slot: int, pulled: Floats, share: float) -> None:
+    """Part of a pull, given its message. The rest stays for the factor's other nodes."""
+    message = message_at(dual, slot)
+    message[:] = pulled + (message - pulled) * (1 - share)  # exact at 1, however huge the old message
+    record_pull(dual, slot)
+
+
 @kernel
 def pull_share(dual: Dual, slot: int, share: float) -> None:
-    """A pull that leaves the rest for the factor's other nodes. The factor's height must be 0."""
-    message = message_at(dual, slot)
-    pulled = span(dual.rows, 0, len(message))
+    pulled = span(dual.rows, 0, dual.graph.slots[slot].count)
     pulled_message(dual, slot, pulled)
-    message[:] = pulled + (message - pulled) * (1 - share)
-    record_pull(dual, slot)
+    take_share(dual, slot, pulled, share)

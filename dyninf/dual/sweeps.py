@@ -5,12 +5,11 @@ from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.dual.state import (
     Dual,
     load_belief,
-    message_at,
     pull,
     pull_share,
     pulled_message,
     push,
-    record_pull,
+    take_share,
     to_excess,
 )
 from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
@@ -92,9 +91,7 @@ def mplp(dual: Dual, region: Region) -> None:
                 pulled_message(dual, slot, row_within(graph, factor, pulled, slot))
             for slot in slots_of(graph, factor):
                 if region.rank[graph.slots[slot].node]:
-                    message = message_at(dual, slot)
-                    message[:] = message + (row_within(graph, factor, pulled, slot) - message) * (1.0 / (after + 1))
-                    record_pull(dual, slot)
+                    take_share(dual, slot, row_within(graph, factor, pulled, slot), 1.0 / (after + 1))
 
 
 @kernel

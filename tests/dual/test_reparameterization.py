@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import dyninf
@@ -15,6 +15,7 @@ every_schedule = pytest.mark.parametrize("schedule", strategies.SCHEDULES)
 
 @every_schedule
 @given(strategies.problems(), strategies.scoring)
+@example(Problem([np.array([0, 1e20])], {0: Factor((0,), Potential("Table", ([2e-3, -2e-3],)))}), {})
 def test_every_update_keeps_energies_and_raises_a_true_bound(schedule, problem, scoring):
     engine, results = dyninf.Engine(problem.model(), schedule=schedule, **scoring), []
     for callback in (checks.stop_after(1), checks.stop_after(1), checks.stop_after(3), None):
