@@ -110,7 +110,7 @@ def inflated_above(core: Core) -> float:
 @kernel
 def read_sums(core: Core) -> None:
     """Bring `energy`, `bound` and `tolerance` up to date. Nothing may be dirty."""
-    minima = value_of(core.dual.minima)
+    minima = -math.inf if core.graph.unbounded_count else value_of(core.dual.minima)
     core.energy = value_of(core.incumbent.energy)
     core.bound = min(max(core.bound, minima if minima <= core.ceiling else math.inf), core.energy)
     # Half of s, since the largest difference in a row stands for its typical one.

@@ -2,6 +2,9 @@
 
 A *slot* is one (factor, node) pair. A factor's slots are consecutive, in scope order; a node's
 slots form a linked list. Each slot owns a row of its node's label count in the messages.
+
+A compiled potential has no messages. Its slots come first in the list, between `first_link` and
+`first_slot`: code that prices labellings starts at the one, and code that passes messages at the other.
 """
 
 import math
@@ -18,6 +21,7 @@ NODE = np.dtype(
         ("at", np.int64),  # of its row in `unary` and `forbidden`
         ("count", np.int32),  # of labels
         ("first_slot", np.int32),
+        ("first_link", np.int32),  # the same list, but from its start: see above
         ("clamp", np.int32),
         ("constrained", np.int32),  # it is clamped, or has a forbidden label
         ("typical_octave", np.int16),  # where it is counted in the two histograms
@@ -65,6 +69,7 @@ class Graph(Struct):
     slots: Annotated[Records, SLOT]
     slot_count: int
     message_size: int
+    unbounded_count: int  # factors with no known lowest cost
     longest_factor: int  # the most message entries that one factor has
 
     potentials: Annotated[Records, POTENTIAL]

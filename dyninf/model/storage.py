@@ -97,7 +97,7 @@ def _append_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
     for count in counts:
         record = graph.nodes[graph.node_count]
         record.at, record.count = graph.unary_size, count
-        record.first_slot = record.clamp = NONE
+        record.first_slot = record.first_link = record.clamp = NONE
         record.constrained = record.typical_octave = record.size_octave = 0
         unary_of(graph, graph.node_count)[:] = span(costs, read, count)
         _remeasure_node(graph, graph.node_count)
@@ -193,6 +193,7 @@ def _link_factors(
             end, record = graph.slots[graph.slot_count], graph.nodes[node]
             end.at, end.node, end.factor, end.count = graph.message_size, node, factor, record.count
             end.next, record.first_slot = record.first_slot, graph.slot_count
+            record.first_link = record.first_slot
             graph.slot_count += 1
             graph.message_size += record.count
         graph.longest_factor = max(graph.longest_factor, graph.message_size - first_message)
@@ -242,7 +243,7 @@ def _unlink_factors(graph: Graph, factors: Ints, nodes: Ints) -> None:
             if graph.slots[slot].factor != NONE:
                 previous = slot
             elif previous == NONE:
-                graph.nodes[node].first_slot = graph.slots[slot].next
+                graph.nodes[node].first_slot = graph.nodes[node].first_link = graph.slots[slot].next
             else:
                 graph.slots[previous].next = graph.slots[slot].next
 
@@ -262,6 +263,7 @@ def compacted(graph: Graph) -> tuple[dict[str, Row | int], Ints]:
     renumbered[kept_slots] = np.arange(len(slots))
     slots["at"], slots["next"] = starts_of(slots["count"])[:-1], renumbered[slots["next"]]
     nodes["first_slot"], factors["first_slot"] = renumbered[nodes["first_slot"]], starts_of(factors["order"])[:-1]
+    nodes["first_link"] = renumbered[nodes["first_link"]]
 
     live = factors["potential"] != NONE
     kept_potentials, factors["potential"][live] = np.unique(factors["potential"][live], return_inverse=True)

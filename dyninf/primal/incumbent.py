@@ -89,7 +89,7 @@ def _group_from(incumbent: Incumbent, start: int) -> Ints32:
     group[0], incumbent.in_component[start] = start, 1
     head, count = 0, 1
     while head < count:
-        for own_slot in chain(graph.slots, graph.nodes[group[head]].first_slot):
+        for own_slot in chain(graph.slots, graph.nodes[group[head]].first_link):
             for slot in slots_of(graph, graph.slots[own_slot].factor):
                 node = graph.slots[slot].node
                 if incumbent.proposal[node] != incumbent.labels[node] and not incumbent.in_component[node]:
@@ -107,7 +107,7 @@ def _compare(incumbent: Incumbent, group: Ints32, recounting: bool) -> tuple[int
     for node in group:
         old, new = node_cost(graph, node, labels[node]), node_cost(graph, node, proposal[node])
         totals = _tally_change(incumbent, totals, old, new, recounting)
-        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        for slot in chain(graph.slots, graph.nodes[node].first_link):
             factor = graph.slots[slot].factor
             first = graph.factors[factor].first_slot
             while not incumbent.in_component[graph.slots[first].node]:

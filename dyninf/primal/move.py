@@ -1,0 +1,342 @@
+"""A move: the small problem that is left when some nodes may take a few candidate labels each.
+
+All other nodes keep the incumbent's label. Every fusion operator works on this one form: it
+reads the finite tables, and changes each variable's `choice`. Choice 0 is the incumbent's.
+
+    clear(move); for each node: add_variable, add_candidate...; tabulate; an operator; adopt
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from dyninf._jit import (
+    Floats,
+    Ints32,
+    Records,
+    Struct,
+    chain,
+    entry,
+    highest,
+    inline,
+    kernel,
+    lowest,
+    minimum,
+    span,
+    where,
+)
+from dyninf.model.graph import NONE, node_cost, slots_of
+from dyninf.model.potentials import POTTS, TABLE, factor_cost
+from dyninf.primal.incumbent import Incumbent, adopt_proposal
+
+VARIABLE = np.dtype(
+    [
+        ("node", np.int32),  # NONE for a helper that stands for a wide Potts factor
+        ("at", np.int32),  # of its candidates in `labels` and `costs`
+        ("count", np.int32),  # of candidates; a variable with 1 is in no term
+        ("first_end", np.int32),
+        ("choice", np.int32),
+    ]
+)
+# A term has two or more variables. Its ends are consecutive, and the last changes fastest in its table.
+TERM = np.dtype([("at", np.int64), ("entries", np.int64), ("first_end", np.int32), ("order", np.int32)])
+END = np.dtype([("variable", np.int32), ("term", np.int32), ("stride", np.int32), ("next", np.int32)])
+
+_LARGEST_FORMULA_TERM = 2**12  # entries made for a factor that has no table of its own
+_HEADROOM = 2.0**20  # costs are capped at this many times what the move could gain
+
+
+class Move(Struct):
+    incumbent: Incumbent
+    variables: Annotated[Records, VARIABLE]
+    size: int
+    nodes: Ints32  # of the variables that have one: they come first
+    node_count: int
+    variable_of: Ints32  # of every node of the graph: its variable plus 1, or 0
+    labels: Ints32
+    costs: Floats  # of each candidate, with all factors that hold no other variable
+    label_count: int
+
+    terms: Annotated[Records, TERM]
+    term_count: int
+    ends: Annotated[Records, END]
+    end_count: int
+    tables: Floats
+    table_size: int
+
+    excess: float  # the cost of choice 0 throughout; each table's lowest entry is 0
+    penalty: float  # the highest cost, which stands for inf
+    # What `tabulate` last needed, at most.
+    helpers_needed: int
+    ends_needed: int
+    entries_needed: int
+
+
+def fit_move(move: Move, variables: int, candidates: int, ends: int = 0, entries: int = 0) -> None:
+    """Make room for this much, and for what `tabulate` last asked for. The variables so far are kept."""
+    move.reserve("variable_of", len(move.incumbent.labels))
+    for name in ("variables", "nodes"):
+        move.reserve(name, variables + move.helpers_needed)
+    for name in ("labels", "costs"):
+        move.reserve(name, candidates + 2 * move.helpers_needed)
+    ends = max(ends, move.ends_needed)
+    move.reserve("ends", ends, 0)
+    move.reserve("terms", ends // 2 + 1, 0)
+    move.reserve("tables", max(entries, move.entries_needed), 0)
+
+
+@entry
+def clear(move: Move) -> None:
+    for node in span(move.nodes, 0, move.node_count):
+        move.variable_of[node] = 0
+    move.size = move.node_count = move.label_count = move.term_count = move.end_count = move.table_size = 0
+
+
+@inline
+def _start_variable(move: Move, node: int, count: int) -> None:
+    variable = move.variables[move.size]
+    variable.node, variable.at, variable.count = node, move.label_count, count
+    variable.first_end, variable.choice = NONE, 0
+    move.size += 1
+    move.label_count += count
+
+
+@inline
+def add_variable(move: Move, node: int) -> None:
+    move.labels[move.label_count], move.nodes[move.size] = move.incumbent.labels[node], node
+    _start_variable(move, node, 1)
+    move.variable_of[node] = move.node_count = move.size
+
+
+@inline
+def add_candidate(move: Move, label: int) -> None:
+    """One more label for the newest variable, unless it has it already."""
+    variable = move.variables[move.size - 1]
+    for known in span(move.labels, variable.at, variable.count):
+        if known == label:
+            return
+    move.labels[move.label_count] = label
+    move.label_count += 1
+    variable.count += 1
+
+
+@inline
+def costs_of(move: Move, variable: int) -> Floats:
+    return span(move.costs, move.variables[variable].at, move.variables[variable].count)
+
+
+@inline
+def table_of(move: Move, term: int) -> Floats:
+    return span(move.tables, move.terms[term].at, move.terms[term].entries)
+
+
+@inline
+def ends_of(move: Move, term: int) -> Records:
+    return span(move.ends, move.terms[term].first_end, move.terms[term].order)
+
+
+@inline
+def chosen_entry(move: Move, term: int) -> int:
+    """Where the variables' choices point in `move.tables`."""
+    at = move.terms[term].at
+    for end in ends_of(move, term):
+        at += end.stride * move.variables[end.variable].choice
+    return int(at)
+
+
+@entry
+def cost_of_choices(move: Move) -> float:
+    total = 0.0
+    for variable in span(move.variables, 0, move.size):
+        total += move.costs[variable.at + variable.choice]
+    for term in range(move.term_count):
+        total += move.tables[chosen_entry(move, term)]
+    return total
+
+
+@inline
+def _free_variable(move: Move, slot: int) -> int:
+    variable = move.variable_of[move.incumbent.graph.slots[slot].node] - 1
+    return int(variable) if variable >= 0 and move.variables[variable].count > 1 else NONE
+
+
+@inline
+def _leads(move: Move, own_slot: int) -> bool:
+    """Whether this is its factor's first slot with a free variable, so that each factor counts once."""
+    graph = move.incumbent.graph
+    for slot in range(graph.factors[graph.slots[own_slot].factor].first_slot, own_slot):
+        if _free_variable(move, slot) != NONE:
+            return False
+    return True
+
+
+@kernel
+def _measure_term(move: Move, factor: int) -> tuple[int, int]:
+    """Its free variables and its entries; 0 entries for a Potts factor too wide to tabulate.
+
+    Any other factor that wide has its last variables fixed.
+    """
+    graph = move.incumbent.graph
+    record, order, entries = graph.factors[factor], 0, 1
+    for slot in slots_of(graph, factor):
+        variable = _free_variable(move, slot)
+        if variable != NONE:
+            count = move.variables[variable].count
+            if record.kind != TABLE and order >= 2 and entries * count > _LARGEST_FORMULA_TERM:
+                if record.kind != POTTS or record.weight < 0:
+                    move.variables[variable].count = 1
+                    continue
+                entries = 0
+            order, entries = order + 1, entries * count
+    return order, entries
+
+
+@entry
+def tabulate(move: Move) -> bool:
+    """Price the candidates. False if there is no room: call `fit_move`, and this again."""
+    graph, variables = move.incumbent.graph, span(move.variables, 0, move.node_count)
+    helpers = ends = entries = 0
+    for variable in variables:
+        for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
+            if variable.count > 1 and _leads(move, slot):
+                order, size = _measure_term(move, graph.slots[slot].factor)
+                if not size:
+                    helpers += variable.count
+                    order, size = 2 * order * variable.count, 2 * variable.count * _candidates_in(move, slot)
+                ends, entries = ends + order, entries + size
+    move.helpers_needed, move.ends_needed, move.entries_needed = helpers, ends, entries
+    if move.size + helpers > len(move.variables) or move.label_count + 2 * helpers > len(move.costs):
+        return False
+    if ends > len(move.ends) or ends // 2 >= len(move.terms) or entries > len(move.tables):
+        return False
+    for variable in variables:
+        for at in range(variable.at, variable.at + variable.count):
+            move.costs[at] = node_cost(graph, variable.node, move.labels[at])
+    for variable in variables:
+        for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
+            if variable.count > 1 and _leads(move, slot):
+                factor = graph.slots[slot].factor
+                if graph.factors[factor].order <= 2 or _measure_term(move, factor)[1]:
+                    _add_table(move, factor)
+                else:
+                    for label in span(move.labels, variable.at, variable.count):
+                        _add_agreement(move, factor, label)
+    _make_finite(move)
+    return True
+
+
+@kernel
+def _candidates_in(move: Move, own_slot: int) -> int:
+    graph, count = move.incumbent.graph, 0
+    for slot in slots_of(graph, graph.slots[own_slot].factor):
+        variable = _free_variable(move, slot)
+        count += move.variables[variable].count if variable != NONE else 0
+    return count
+
+
+@inline
+def _stage_end(move: Move, position: int, variable: int) -> None:
+    move.ends[move.end_count + position].variable = variable
+
+
+@kernel
+def _keep_term(move: Move, order: int, entries: int) -> None:
+    """Link in the staged ends, and the table written after the last one."""
+    term = move.terms[move.term_count]
+    term.at, term.entries, term.first_end, term.order = move.table_size, entries, move.end_count, order
+    stride = 1
+    for index in range(move.end_count + order - 1, move.end_count - 1, -1):
+        end = move.ends[index]
+        variable = move.variables[end.variable]
+        end.term, end.stride, end.next, variable.first_end = move.term_count, stride, variable.first_end, index
+        stride *= variable.count
+    move.term_count += 1
+    move.end_count += order
+    move.table_size += entries
+
+
+@inline
+def _add_table(move: Move, factor: int) -> None:
+    graph, trial = move.incumbent.graph, move.incumbent.proposal
+    order, entries = 0, 1
+    for slot in slots_of(graph, factor):
+        free = _free_variable(move, slot)
+        if free != NONE:
+            _stage_end(move, order, free)
+            order, entries = order + 1, entries * move.variables[free].count
+    table, varies = span(move.tables, move.table_size, entries), False
+    for index in range(entries):  # an odometer, which ends back at the incumbent's labels
+        table[index] = factor_cost(graph, factor, trial)
+        varies |= table[index] != table[0]
+        for position in range(order - 1, -1, -1):
+            variable = move.variables[move.ends[move.end_count + position].variable]
+            variable.choice = variable.choice + 1 if variable.choice + 1 < variable.count else 0
+            trial[variable.node] = move.labels[variable.at + variable.choice]
+            if variable.choice:
+                break
+    if varies and order > 1:
+        _keep_term(move, order, entries)
+    elif varies:
+        costs = costs_of(move, move.ends[move.end_count].variable)
+        costs[:] = costs + table
+
+
+@kernel
+def _add_agreement(move: Move, factor: int, label: int) -> None:
+    """A helper variable that earns a Potts factor's weight if it says, rightly, that all take `label`."""
+    graph, labels = move.incumbent.graph, move.incumbent.labels
+    weight, helper, says_so = graph.factors[factor].weight, move.size, 0
+    for slot in slots_of(graph, factor):
+        if labels[graph.slots[slot].node] != label:
+            says_so = 1
+            if _free_variable(move, slot) == NONE:
+                return
+    _start_variable(move, NONE, 2)
+    costs_of(move, helper)[says_so], costs_of(move, helper)[1 - says_so] = 0.0, weight
+    for slot in slots_of(graph, factor):
+        free = _free_variable(move, slot)
+        if free != NONE:
+            at, count = move.variables[free].at, move.variables[free].count
+            table = span(move.tables, move.table_size, 2 * count)
+            table[:] = 0
+            for choice in range(count):
+                table[says_so * count + choice] = weight if move.labels[at + choice] != label else 0.0
+            _stage_end(move, 0, helper)
+            _stage_end(move, 1, free)
+            _keep_term(move, 2, 2 * count)
+
+
+@inline
+def _row(move: Move, index: int) -> Floats:
+    return costs_of(move, index) if index < move.size else table_of(move, index - move.size)
+
+
+@kernel
+def _make_finite(move: Move) -> None:
+    """Shift each table down to 0, and cap what no improvement can hold, so that small costs keep their digits."""
+    excess = top = 0.0
+    for index in range(move.size + move.term_count):
+        row = _row(move, index)
+        low = lowest(row)
+        if low == math.inf:
+            row[:] = 0
+        elif low != 0:
+            row[:] = row - low
+        excess += row[0]
+    if excess == math.inf:  # breaking one constraint fewer must outweigh everything else
+        for index in range(move.size + move.term_count):
+            row = _row(move, index)
+            top += highest(where(row < math.inf, row, 0))
+    move.penalty = _HEADROOM * excess if excess < math.inf else 2 * top if top else 1.0
+    for values in (span(move.costs, 0, move.label_count), span(move.tables, 0, move.table_size)):
+        values[:] = minimum(values, move.penalty)
+    move.excess = excess if excess < math.inf else cost_of_choices(move)
+
+
+@entry
+def adopt(move: Move) -> float:
+    """Give the incumbent each connected group of choices that improves it; returns the finite gain."""
+    for variable in span(move.variables, 0, move.node_count):
+        move.incumbent.proposal[variable.node] = move.labels[variable.at + variable.choice]
+    return adopt_proposal(move.incumbent, span(move.nodes, 0, move.node_count))
