@@ -50,3 +50,24 @@ LARGEST_COMPACT_COST = 1e4  # in s, of one factor
 FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits
 
 INFLATED = 1e6  # in s: a height that an edit lowers by more than this had inflated the messages
+
+# When fusion runs, and for how much work.
+FUSION_PERIOD = 4  # rounds, while a region resists
+FUSION_SHARE = 0.5  # of that round's work
+LAST_FUSION_PASSES = 60  # over a region that is about to sleep
+URGENCY = 50  # times that, while no feasible labelling is known
+LARGEST_ALLOWANCE = 300_000_000
+RENEWING_GAIN = 0.005  # of the gap
+IMPROVING_ALLOWANCE = 1_000_000_000  # `improve` with no time limit ends after this much gains next to nothing
+
+# Its moves.
+MOVE_WORK = (200_000, 1_500_000, 10_000_000, 60_000_000)  # each tactic is tried at these sizes
+FEWEST_MOVES = 4  # in an allowance
+VARIABLE_WORK = 1500  # the least that a variable of a move costs
+MOST_MOVE_VARIABLES = 25_000
+LARGEST_MOVE_TABLE = 2**18
+TACTIC_MEMORY = 0.8
+FAVOUR = 8  # the most efficient tactic gets this much more work than one that gains nothing
+COOLEST_START, HOTTEST_START = 0.1, 3.0  # annealing, in typical steps of the move
+FINAL_TEMPERATURE = 0.1  # of the first
+MOST_POLISHES = 4

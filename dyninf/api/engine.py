@@ -18,6 +18,7 @@ from dyninf.api.state import EngineState, Method, exclusive
 from dyninf.engine import structure
 from dyninf.engine.core import new_core
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer, rescore_dirty
+from dyninf.engine.refining import Workshops
 from dyninf.engine.result import LabelLog, Result
 from dyninf.engine.rounds import SCHEDULES
 from dyninf.engine.solving import Callback, Run
@@ -47,7 +48,7 @@ def _whole_number(name: str, value: Any, least: int, most: float = math.inf) -> 
     return operator.index(value)
 
 
-def _check_choice(name: str, value: str, choices: Any) -> None:
+def _check_choice(name: str, value: object, choices: Any) -> None:
     if value not in tuple(choices):
         raise ValueError(f"{name} is {value!r}: it must be one of {', '.join(map(repr, choices))}")
 
@@ -60,6 +61,7 @@ class Engine(EngineState):
     schedule: "auto" picks between forests and sweeps. "forests" (the published method), "static"
         (trees in a fixed rotation), "stars", "mplp" and "trws" are there to compare with.
     score, history: forests are chosen by "lpdg", or by "wta" over each node's last `history` labels.
+    fusion: whether to refine the labelling by fusion moves where a gap remains. By default only "auto" does.
     seed: fixes every random choice.
     threads: the most threads that a solve may use.
     """
@@ -71,6 +73,7 @@ class Engine(EngineState):
         schedule: str = "auto",
         score: str = "lpdg",
         history: int | None = None,
+        fusion: bool | None = None,
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
@@ -81,13 +84,16 @@ class Engine(EngineState):
         history = _DEFAULT_HISTORY[score] if history is None else _whole_number("history", history, 1, _LONGEST_HISTORY)
         if score == "lpdg" and history != 1:
             raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
-        _whole_number("seed", seed, 0)
+        _check_choice("fusion", fusion, (True, False, None))
+        seed = _whole_number("seed", seed, 0)
         if threads is not None:
             _whole_number("threads", threads, 1)
 
         self._graph = storage.copy_graph(model._graph)
         self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
-        self._core = new_core(self._graph, SCHEDULES.index(schedule), history)
+        fusing = schedule == "auto" if fusion is None else fusion
+        self._core = new_core(self._graph, SCHEDULES.index(schedule), history, fusing, seed)
+        self._workshops = Workshops()
         self._lock, self._solving = threading.RLock(), False
         self._log = LabelLog()
         self._sleepers_are_stuck = False
@@ -100,6 +106,7 @@ class Engine(EngineState):
         time_limit: float | None = None,
         gap: float | None = None,
         start: ArrayLike | None = None,
+        improve: bool = False,
         callback: Callback | None = None,
         progress: bool = False,
     ) -> Result:
@@ -109,6 +116,7 @@ class Engine(EngineState):
         gap: stop once ``(energy - bound) / max(1, |energy|)`` is this small. Until it is, sleeping
             regions are woken for as long as that gains.
         start: a labelling to start from. The result is never worse.
+        improve: if a gap remains, spend the time left on the labelling; with no limit, for as long as that gains.
         callback: called now and then with a `Progress`; a true return stops the solve.
         progress: show energy and bound on stderr, if it is a terminal.
         """
@@ -127,11 +135,13 @@ class Engine(EngineState):
         try:
             self._solving = True
             with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
-                run = Run(core, started, time_limit, wanted_gap, watcher)
+                run = Run(core, self._workshops, started, time_limit, wanted_gap, watcher)
                 status = run.settle()
                 if status == "stalled" and gap is not None and not self._sleepers_are_stuck:
                     status = run.wake_sleepers()
                     self._sleepers_are_stuck = status == "stalled"
+                if status == "stalled" and improve:
+                    status = run.improve()
         finally:
             self._solving = False
         last = run.trace[-1]

@@ -129,7 +129,7 @@ def take_whole_graph(agenda: Agenda, graph: Graph, region: Region, seed: int) ->
         _take_effort(agenda, node)
         enlist(region, node)
         region.work += graph.nodes[node].count
-        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        for slot in chain(graph.slots, graph.nodes[node].first_link):
             _count_slot(graph, region, slot)
         if is_full(region, tuning.REGION_FOOTPRINT):
             truncate(region, 0)
@@ -151,7 +151,7 @@ def grow_region(agenda: Agenda, graph: Graph, region: Region, seed: int, least_h
             reach[head] = max(reach[head], agenda.efforts[node].halo, least_halo)
         onward = reach[head] - 1
         region.work += graph.nodes[node].count
-        for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+        for own_slot in chain(graph.slots, graph.nodes[node].first_link):
             _count_slot(graph, region, own_slot)
             if onward >= 0:
                 for slot in slots_of(graph, graph.slots[own_slot].factor):

@@ -9,6 +9,9 @@ from dyninf.dual.forests import Forest, fit_forest
 from dyninf.dual.region import Region, fit_region
 from dyninf.dual.state import Dual, fit_dual, new_dual
 from dyninf.engine.agenda import Agenda, fit_agenda
+from dyninf.engine.ledger import Ledger, new_ledger
+from dyninf.primal.chance import new_chance
+from dyninf.primal.neighbourhoods import Neighbourhood
 from dyninf.model.graph import Graph
 from dyninf.model.scale import sum_from_above, typical_differences
 from dyninf.model.storage import footprint
@@ -32,12 +35,15 @@ class Core(Struct):
     dual: Dual
     incumbent: Incumbent
     agenda: Agenda
+    ledger: Ledger
+    near: Neighbourhood
     dirty_nodes: Dirty
     dirty_factors: Dirty
     known_nodes: int  # those from here on have no label yet
     reclaimed_footprint: int  # of the graph, when it last held nothing unused
 
     schedule: int
+    fusing: int
     idle_gain: float
     forest_efficiency: float  # recent shares of a gap closed, per pass over the region
     sweep_efficiency: float
@@ -58,12 +64,16 @@ class Core(Struct):
     has_gap: Bytes
 
 
-def new_core(graph: Graph, schedule: int, history_size: int) -> Core:
+def new_core(graph: Graph, schedule: int, history_size: int, fusing: bool, seed: int) -> Core:
+    dual = new_dual(graph, history_size)
     core = Core(
         graph=graph,
-        dual=new_dual(graph, history_size),
+        dual=dual,
         incumbent=new_incumbent(graph),
         agenda=Agenda(),
+        ledger=new_ledger(),
+        near=Neighbourhood(dual=dual, chance=new_chance(seed)),
+        fusing=fusing,
         dirty_nodes=Dirty(),
         dirty_factors=Dirty(),
         schedule=schedule,
@@ -88,6 +98,7 @@ def make_room(core: Core, nodes: int = 0, factors: int = 0, message_size: int = 
     fit_forest(core.forest, nodes, factors)
     fit_compact(core.compact, nodes, factors, longest_row if nodes > graph.node_count else graph.most_labels)
     core.reserve("has_gap", nodes)
+    core.near.reserve("seeds", nodes, core.near.seed_count)
     for dirty, count in ((core.dirty_nodes, nodes), (core.dirty_factors, factors)):
         dirty.reserve("ids", count)
         dirty.reserve("flags", count)

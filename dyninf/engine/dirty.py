@@ -161,17 +161,22 @@ def wake_all_gaps(core: Core) -> None:
 @entry
 def offer(core: Core, labels: Ints32) -> None:
     """Take from a whole labelling what improves the incumbent, and wake the gaps that this opens."""
-    graph, incumbent, differing = core.graph, core.incumbent, core.region.nodes
+    incumbent, differing = core.incumbent, core.region.nodes
     count = 0
     for node in range(len(labels)):
         if labels[node] != incumbent.labels[node]:
             incumbent.proposal[node], differing[count] = labels[node], node
             count += 1
     adopt_proposal(incumbent, span(differing, 0, count))
-    start_afresh(core.agenda)
-    for node in span(differing, 0, count):
-        if incumbent.labels[node] == labels[node]:
-            _wake_node_with_gap(core, node)
-            for slot in chain(graph.slots, graph.nodes[node].first_slot):
-                _wake_factor_with_gap(core, graph.slots[slot].factor)
+    wake_around(core, span(differing, 0, count))
     read_sums(core)
+
+
+@kernel
+def wake_around(core: Core, nodes: Ints32) -> None:
+    """Wake the gaps at these nodes and at their factors."""
+    start_afresh(core.agenda)
+    for node in nodes:
+        _wake_node_with_gap(core, node)
+        for slot in chain(core.graph.slots, core.graph.nodes[node].first_link):
+            _wake_factor_with_gap(core, core.graph.slots[slot].factor)

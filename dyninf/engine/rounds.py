@@ -11,6 +11,7 @@ from dyninf.dual.scores import factor_gap, node_gap, rescore_node
 from dyninf.dual.sweeps import mplp, stars, sweep
 from dyninf.engine.agenda import grow_region, is_full, next_awake, requeue, take_whole_graph
 from dyninf.engine.core import Core, is_proved, read_sums, relative_gap
+from dyninf.engine.ledger import grant
 from dyninf.model.graph import NONE, slots_of
 from dyninf.primal.incumbent import adopt_proposal
 from dyninf.primal.rounding import round_region
@@ -25,7 +26,9 @@ _FOREST_PASSES = 3
 
 @inline
 def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
-    if core.work >= stop_at_work or is_proved(core) or relative_gap(core.energy, core.bound) <= gap:
+    if core.work >= stop_at_work or core.ledger.allowance > 0:
+        return False
+    if is_proved(core) or relative_gap(core.energy, core.bound) <= gap:
         return False
     return next_awake(core.agenda) != NONE
 
@@ -154,19 +157,36 @@ def _end_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: 
     if only_beyond_helps:
         agenda.halo = min(2 * agenda.halo, _WHOLE_GRAPH // 2)
     sleeping = agenda.idle >= patience or agenda.rounds >= most_rounds
+    core.near.seed_count = 0
     for position in range(region.size):
         node = region.nodes[position]
         effort, has_gap = agenda.efforts[node], core.has_gap[position]
         core.has_gap[position] = 0
+        if has_gap:
+            core.near.seeds[core.near.seed_count] = node
+            core.near.seed_count += 1
         if has_gap and not sleeping and not (effort.asleep and agenda.idle):
             requeue(agenda, node)
         else:
             effort.ticket, effort.asleep = 0, has_gap
 
-    core.work += (passes + _ROUND_OVERHEAD) * region.work + 1000
-    truncate(region, 0)
+    work = (passes + _ROUND_OVERHEAD) * region.work + 1000
+    core.work += work
     read_sums(core)
+    if core.fusing and core.near.seed_count and not is_proved(core):
+        _call_for_fusion(core, gap, work, sleeping)
+    truncate(region, 0)
     return closed
+
+
+@inline
+def _call_for_fusion(core: Core, gap: float, round_work: int, sleeping: bool) -> None:
+    """Now and then while a region resists, and before it sleeps for as long as that gains."""
+    if sleeping:
+        passes = tuning.LAST_FUSION_PASSES * (tuning.URGENCY if core.energy == math.inf else 1)
+        grant(core.ledger, min(passes * core.region.work, tuning.LARGEST_ALLOWANCE), gap, True)
+    elif core.agenda.rounds % tuning.FUSION_PERIOD == 0:
+        grant(core.ledger, int(tuning.FUSION_SHARE * round_work), gap, False)
 
 
 @kernel
@@ -210,7 +230,7 @@ def _find_gaps(core: Core) -> float:
             if gap > core.negligible:
                 core.has_gap[position] = 1
                 total += _counted(core, gap)
-        for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+        for own_slot in chain(graph.slots, graph.nodes[node].first_link):
             if ends_around(graph, region, own_slot)[1]:
                 continue  # each factor is scored from its last node
             factor = graph.slots[own_slot].factor

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dyninf import tuning
 from dyninf.engine.core import Core, is_proved, relative_gap
 from dyninf.engine.dirty import wake_all_gaps
+from dyninf.engine.refining import Workshops, grant_everywhere, refine
 from dyninf.engine.result import Progress, Status
 from dyninf.engine.rounds import AUTO, run_default, run_reference
 
@@ -16,7 +17,8 @@ Callback = Callable[[Progress], object]
 class Run:
     """One call of `solve`, on a core with nothing dirty."""
 
-    def __init__(self, core: Core, started: float, time_limit: float, gap: float, callback: Callback | None) -> None:
+    def __init__(self, core: Core, workshops: Workshops, started: float, time_limit: float, gap: float, callback: Callback | None) -> None:
+        self.workshops = workshops
         self.core, self.started, self.time_limit, self.gap, self.callback = core, started, time_limit, gap, callback
         self.sent_before = core.dual.sent_total
         self.trace: list[Progress] = []
@@ -39,7 +41,11 @@ class Run:
         if self.trace[-1].seconds >= self.time_limit:
             work = 0  # only ask whether anything is awake
         while True:
-            awake = run(core, work, self.gap)
+            if work and core.ledger.allowance > 0:
+                refine(core, self.workshops.fitting(core), work)
+                awake = run(core, 0, self.gap)
+            else:
+                awake = run(core, work, self.gap)
             progress = self.record()
             stop = self.callback is not None and self.callback(progress)
             if is_proved(core):
@@ -48,7 +54,7 @@ class Run:
                 return "gap"
             if stop:
                 return "interrupted"
-            if not awake:
+            if not awake and core.ledger.allowance <= 0:
                 return "stalled"
             if time.perf_counter() - self.started >= self.time_limit:
                 return "time_limit"
@@ -65,4 +71,17 @@ class Run:
             gain = core.bound - bound + (energy - core.energy if core.energy < energy else 0.0)
             gap = core.energy - core.bound
             if status != "stalled" or gap == math.inf or gain < tuning.STRICTEST * tuning.IDLE_GAIN * gap:
+                return status
+
+    def improve(self) -> Status:
+        """Fuse all over the model until the time is up, or with no limit until that stops gaining."""
+        while True:
+            energy = self.core.energy
+            grant_everywhere(self.core, tuning.IMPROVING_ALLOWANCE)
+            try:
+                status = self.settle()
+            finally:  # only what an edit disturbed stays queued
+                if self.core.ledger.full_allowance == tuning.IMPROVING_ALLOWANCE:
+                    self.core.ledger.allowance = 0
+            if status != "stalled" or (self.time_limit == math.inf and self.core.energy == energy):
                 return status

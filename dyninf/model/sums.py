@@ -56,3 +56,8 @@ def value_of(total: Ints) -> float:
         if cell:
             value += math.ldexp(float(cell - (carry << 32)), 32 * digit - 1075)
     return value
+
+
+@inline
+def infinite_terms(total: Ints) -> int:
+    return int(total[_INFINITE])

@@ -1,0 +1,169 @@
+"""Fusion moves around the nodes where a gap remains, for as long as the ledger allows."""
+
+import math
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Ints32, Struct, entry, kernel, span
+from dyninf.engine.core import Core, is_proved, read_sums
+from dyninf.engine.dirty import wake_around
+from dyninf.engine.ledger import QPBO, RESTART, grant, next_arm, record
+from dyninf.model.sums import infinite_terms, value_of
+from dyninf.primal.annealing import Annealer, anneal, fit_annealer
+from dyninf.primal.chance import below, uniform
+from dyninf.primal.elimination import Elimination, carry_out, fit_elimination, plan
+from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move, tabulate
+from dyninf.primal.neighbourhoods import gather
+#QPBO
+
+
+class Workshop(Struct):
+    """Scratch for fusion."""
+
+    move: Move
+    elimination: Elimination
+    annealer: Annealer
+    #QFIELD
+    differing: Ints32  # a restart's proposal: nodes, and their labels
+    proposed: Ints32
+    work: int
+
+
+class Workshops:
+    """An engine's workshops, made when first needed.
+
+    Each one's room follows from the graph and the allowance alone. A move that does not fit is
+    skipped, so room left from earlier solves would make results depend on them.
+    """
+
+    def __init__(self) -> None:
+        self._graph_size, self._by_work = (0, 0, 0), dict[int, Workshop]()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Workshops, ()
+
+    def fitting(self, core: Core) -> Workshop:
+        graph, allowed = core.graph, core.ledger.full_allowance // tuning.FEWEST_MOVES
+        size = graph.node_count.bit_length(), graph.unary_size.bit_length(), graph.slot_count.bit_length()
+        if size != self._graph_size:
+            self._by_work.clear()
+            self._graph_size = size
+        work = max(work for work in tuning.MOVE_WORK if work <= max(allowed, tuning.MOVE_WORK[0]))
+        if work not in self._by_work:
+            self._by_work[work] = _new_workshop(core, work, *(2**bits for bits in size))
+        self._by_work[work].move.reserve("variable_of", graph.node_count)
+        return self._by_work[work]
+
+
+def _new_workshop(core: Core, work: int, nodes: int, labels: int, slots: int) -> Workshop:
+    move = Move(incumbent=core.incumbent)
+    shop = Workshop(move=move, elimination=Elimination(), annealer=Annealer())
+    variables = 2 * min(nodes, work // 100, tuning.MOST_MOVE_VARIABLES) + 64  # half for wide factors' helpers
+    candidates = min(labels, 16 * variables) + variables
+    fit_move(move, variables, candidates, min(8 * slots, work // 8), work // 8 + 2**16)
+    variables, largest = len(move.variables), min(work // 8, tuning.LARGEST_MOVE_TABLE)
+    fit_elimination(shop.elimination, variables, len(move.ends), largest, work // 8)
+    fit_annealer(shop.annealer, len(move.costs), len(move.terms))
+    #QFIT
+    for name in ("differing", "proposed"):
+        shop.reserve(name, variables)
+    return shop
+
+
+def grant_everywhere(core: Core, allowance: int) -> None:
+    near, count = core.near, core.graph.node_count
+    near.seeds[:count], near.seed_count = np.arange(count, dtype=np.int32), count
+    gap = core.energy - core.bound
+    grant(core.ledger, allowance, gap if gap < math.inf else core.scale * count, True)
+
+
+@kernel
+def _eliminate(core: Core, shop: Workshop, largest: int, work: int) -> None:
+    elimination = shop.elimination
+    elimination.work = 0
+    plan(elimination, shop.move, core.near.chance, min(largest, len(elimination.joint)), work // 8)
+    carry_out(elimination, shop.move)
+    shop.work += elimination.work
+
+
+@kernel
+def _tabulate(shop: Workshop) -> bool:
+    move = shop.move
+    fits = tabulate(move)
+    shop.work += 10 * move.entries_needed + 40 * move.ends_needed + 20 * move.label_count
+    return fits and move.excess > 0
+
+
+@kernel
+def _restart(core: Core, shop: Workshop, work: int) -> bool:
+    """Anneal the move to another local optimum, polish that, and leave the choice between the two as the move."""
+    move, chance = shop.move, core.near.chance
+    heat = tuning.COOLEST_START * (tuning.HOTTEST_START / tuning.COOLEST_START) ** uniform(chance)
+    anneal(shop.annealer, move, chance, heat, work // 2)
+    shop.work += shop.annealer.work + 4 * move.table_size
+    polished_by = shop.work + work // 4
+    for _ in range(tuning.MOST_POLISHES):
+        if shop.work + 1000 * move.size < polished_by:
+            _eliminate(core, shop, max(work // (40 * move.size), 64), work // 8)
+    count = 0
+    for variable in span(move.variables, 0, move.node_count):
+        if variable.choice:
+            shop.differing[count], shop.proposed[count] = variable.node, move.labels[variable.at + variable.choice]
+            count += 1
+    clear(move)
+    for index in range(count):
+        add_variable(move, shop.differing[index])
+        add_candidate(move, shop.proposed[index])
+    if not _tabulate(shop):
+        return False
+    for variable in span(move.variables, 0, move.node_count):
+        variable.choice = variable.count - 1
+    return True
+
+
+@kernel
+def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
+    """Choose the move's size for its level of work, and solve it. False if there is nothing to adopt."""
+    near, tactic = core.near, core.ledger.arms[arm]
+    work = min(tactic.work, max(core.ledger.full_allowance // tuning.FEWEST_MOVES, tactic.work // 8))
+    # The work goes into many variables with small tables or few sweeps, or into fewer with more.
+    work_each = tuning.VARIABLE_WORK * (work / (30 * tuning.VARIABLE_WORK) + 1) ** uniform(near.chance)
+    if tactic.operator == QPBO:
+        work_each = tuning.VARIABLE_WORK / 3
+    near.generator, near.most_candidates = tactic.generator, tactic.candidates
+    near.most_variables = min(int(work / work_each) + 2, tuning.MOST_MOVE_VARIABLES)
+    near.ball_size = max(near.most_variables >> 3 * below(near.chance, 2), 24)
+    near.most_entries = work // 16
+    near.negligible, near.total_gap = core.negligible, math.inf
+    if core.energy < math.inf and not core.graph.unbounded_count:
+        near.total_gap = core.energy - value_of(core.dual.minima)
+    gather(near, shop.move, core.scale)
+    shop.work += near.work + 1000
+    if not _tabulate(shop):
+        return False
+    if tactic.operator == RESTART and not _restart(core, shop, work):
+        return False
+    #QSOLVE
+    largest = max(int(work / (shop.move.size + 1)) // 2, tactic.candidates**2)
+    _eliminate(core, shop, largest, work)
+    return True
+
+
+@entry
+def refine(core: Core, shop: Workshop, work: int) -> None:
+    """Spend up to `work` of the allowance."""
+    ledger, stop_at_work = core.ledger, core.work + work
+    while ledger.allowance > 0 and core.work < stop_at_work:
+        arm, broken = next_arm(ledger), infinite_terms(core.incumbent.energy)
+        shop.work, gain = 0, 0.0
+        if _make_move(core, shop, arm):
+            gain = adopt(shop.move) + (broken - infinite_terms(core.incumbent.energy)) * core.scale
+        record(ledger, arm, gain, shop.work)
+        core.work += shop.work
+        read_sums(core)
+        if is_proved(core):
+            ledger.allowance = 0
+    if ledger.allowance <= 0 and ledger.gain > tuning.RESISTS_BELOW * ledger.gap:
+        # Beside what is left of the gap, the bound's slow rise may now count.
+        wake_around(core, span(core.near.seeds, 0, core.near.seed_count))

@@ -1,0 +1,151 @@
+"""Where a move goes, and which labels it offers: balls around the nodes that have a gap."""
+
+import math
+
+from dyninf._jit import Ints32, Struct, argmin, chain, inline, kernel, lowest, span
+from dyninf.dual.scores import factor_gap, node_gap
+from dyninf.dual.state import Dual, load_belief
+from dyninf.model.graph import is_decided, slots_of
+from dyninf.primal.chance import Chance, below, uniform
+from dyninf.primal.move import Move, add_candidate, add_variable, clear
+
+# Generators: the labels with the lowest beliefs; one label for all; a neighbour's label, or one close by.
+BELIEVED, EXPANSION, NEARBY = range(3)
+
+
+class Neighbourhood(Struct):
+    dual: Dual
+    chance: Chance
+    seeds: Ints32  # nodes that may have a gap; they take turns
+    seed_count: int
+    next_seed: int
+
+    # The next move.
+    generator: int
+    most_candidates: int
+    ball_size: int
+    most_variables: int
+    most_entries: int
+    negligible: float
+    total_gap: float  # no label whose belief is further than this above its node's height can improve
+
+    alpha: int
+    entries: int  # an estimate
+    work: int
+
+
+@kernel
+def _gap_around(near: Neighbourhood, labels: Ints32, node: int) -> float:
+    graph = near.dual.graph
+    gap = node_gap(near.dual, node, labels[node])
+    for slot in chain(graph.slots, graph.nodes[node].first_link):
+        factor = graph.slots[slot].factor
+        near.work += 20 * graph.factors[factor].order
+        gap = max(gap, factor_gap(near.dual, factor, labels))
+    near.work += 20
+    return gap
+
+
+@kernel
+def _nearby_label(near: Neighbourhood, labels: Ints32, node: int) -> int:
+    graph, count = near.dual.graph, near.dual.graph.nodes[node].count
+    label, seen = labels[node], 0
+    if uniform(near.chance) < 0.5:
+        for own_slot in chain(graph.slots, graph.nodes[node].first_link):
+            seen += 1
+            if below(near.chance, seen) == 0:
+                factor = graph.factors[graph.slots[own_slot].factor]
+                label = labels[graph.slots[factor.first_slot + below(near.chance, factor.order)].node]
+    if label == labels[node]:
+        step = int(math.exp(uniform(near.chance) ** 2 * math.log(count)))
+        label += step if uniform(near.chance) < 0.5 else -step
+    return int(min(max(label, 0), count - 1))
+
+
+@kernel
+def _add_believed(near: Neighbourhood, move: Move, node: int, wanted: int, blur: float) -> None:
+    belief = load_belief(near.dual, node)
+    useless_above = lowest(belief) + near.total_gap
+    belief[move.incumbent.labels[node]] = math.inf
+    for label in range(len(belief)):
+        if belief[label] > useless_above:
+            belief[label] = math.inf
+        elif wanted < len(belief) - 1:
+            belief[label] += blur * uniform(near.chance)
+    for _ in range(min(wanted, len(belief) - 1)):
+        label = argmin(belief)
+        if belief[label] == math.inf:
+            break
+        add_candidate(move, label)
+        belief[label] = math.inf
+    near.work += 10 * len(belief)
+
+
+@kernel
+def _add_node(near: Neighbourhood, move: Move, node: int, blur: float) -> None:
+    graph = near.dual.graph
+    add_variable(move, node)
+    if near.generator == BELIEVED:
+        _add_believed(near, move, node, near.most_candidates - 1, blur)
+    elif near.generator == NEARBY:
+        for _ in range(near.most_candidates - 1):
+            add_candidate(move, _nearby_label(near, move.incumbent.labels, node))
+    else:
+        if near.alpha < 0:
+            near.alpha = _nearby_label(near, move.incumbent.labels, node)
+            if uniform(near.chance) < 0.7:
+                _add_believed(near, move, node, 1, blur)
+                near.alpha = move.labels[move.label_count - 1]
+        if near.alpha < graph.nodes[node].count:
+            add_candidate(move, near.alpha)
+    count = move.variables[move.size - 1].count
+    for own_slot in chain(graph.slots, graph.nodes[node].first_link):
+        others = 1.0
+        for slot in slots_of(graph, graph.slots[own_slot].factor):
+            variable = move.variable_of[graph.slots[slot].node]
+            if variable and slot != own_slot:
+                others *= move.variables[variable - 1].count
+        order = graph.factors[graph.slots[own_slot].factor].order
+        near.entries += int(min(others * (count - 1), 2.0**12 * count)) + order
+
+
+@inline
+def _has_room(near: Neighbourhood, move: Move) -> bool:
+    fits = move.label_count + near.most_candidates <= len(move.labels) and move.size < len(move.variables)
+    return fits and move.size < near.most_variables and near.entries < near.most_entries
+
+
+@kernel
+def _grow_ball(near: Neighbourhood, move: Move, seed: int, blur: float) -> None:
+    graph, head = near.dual.graph, move.size
+    stop = head + near.ball_size
+    _add_node(near, move, seed, blur)
+    while head < move.size:
+        for own_slot in chain(graph.slots, graph.nodes[move.nodes[head]].first_link):
+            for slot in slots_of(graph, graph.slots[own_slot].factor):
+                if move.size >= stop or not _has_room(near, move):
+                    return
+                node = graph.slots[slot].node
+                if not move.variable_of[node] and not is_decided(graph, node):
+                    _add_node(near, move, node, blur)
+                near.work += 3
+        head += 1
+
+
+@kernel
+def gather(near: Neighbourhood, move: Move, scale: float) -> None:
+    """Fill the move with balls around the next seeds that have a gap."""
+    clear(move)
+    near.alpha, near.entries, near.work = -1, 0, 0
+    seeds, blur_share = span(near.seeds, 0, near.seed_count), 2.0 ** (-8 * uniform(near.chance))
+    # An uneven step, so that moves that hold one ball do not creep along the same few seeds.
+    near.next_seed += below(near.chance, len(seeds)) if near.ball_size >= near.most_variables // 4 else 0
+    for _ in range(len(seeds)):
+        if not _has_room(near, move) or near.work > 20 * near.most_entries:
+            break
+        near.next_seed = (near.next_seed + 1) % len(seeds)
+        seed = seeds[near.next_seed]
+        if not move.variable_of[seed]:
+            gap = _gap_around(near, move.incumbent.labels, seed)
+            if gap > near.negligible:
+                _grow_ball(near, move, seed, blur_share * (gap if gap < math.inf else scale))
