@@ -1,0 +1,109 @@
+"""The fusion operators: from several labellings, one that is no worse than any of them."""
+
+import math
+import time
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Ints, Ints32, entry
+from dyninf.model.graph import Graph
+from dyninf.model.sums import new_sum, value_of
+from dyninf.model.view import energy_of
+from dyninf.primal.incumbent import fit_incumbent, new_incumbent
+from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move, tabulate
+from dyninf.primal.qpbo import Qpbo, fit_qpbo, resume_qpbo, start_qpbo
+
+OPERATORS = ("base", "qpbo", "lazy", "ilp")
+
+
+class Fuser:
+    """A labelling of `graph` that only ever improves, as proposals are fused into it.
+
+    Labellings are flat int32 arrays, valid for the graph, which must not change meanwhile. Of two
+    labellings, the one that breaks fewer constraints is better, and then the one that costs less.
+
+    operator: one of OPERATORS, as `dyninf.fuse` describes them.
+    depth: the most nodes that "lazy" changes at once.
+    time_limit: seconds for each call of `fuse`.
+    """
+
+    def __init__(
+        self, graph: Graph, labels: Ints32, operator: str = "qpbo", depth: int = 2, time_limit: float = math.inf
+    ) -> None:
+        self.operator, self.depth, self.time_limit = operator, depth, time_limit
+        self._incumbent = new_incumbent(graph)
+        fit_incumbent(self._incumbent, graph.node_count)
+        self._move, self._qpbo = Move(incumbent=self._incumbent), Qpbo()
+        self._take(labels, self._price(labels))
+
+    @property
+    def labels(self) -> Ints32:
+        """The best labelling so far: a view, which the next `fuse` changes."""
+        return self._incumbent.labels[: self._incumbent.graph.node_count]
+
+    @property
+    def energy(self) -> float:
+        return value_of(self._incumbent.energy)
+
+    def fuse(self, *proposals: Ints32, seconds: float = math.inf) -> bool:
+        """Returns whether the labelling improved. When time runs out, the best so far is kept."""
+        deadline = time.perf_counter() + min(seconds, self.time_limit)
+        before, others = self._incumbent.energy.copy(), list(proposals)
+        for position, proposal in enumerate(proposals):
+            total = self._price(proposal)
+            if _is_better(total, self._incumbent.energy):
+                others[position] = self.labels.copy()
+                self._take(proposal, total)
+        if self.operator == "qpbo":
+            for other in others:
+                if self._span([other]) and self._cut(deadline) >= 0:
+                    adopt(self._move)
+        return _is_better(self._incumbent.energy, before)
+
+    def _price(self, labels: Ints32) -> Ints:
+        total = new_sum()
+        energy_of(self._incumbent.graph, labels, total)
+        return total
+
+    def _take(self, labels: Ints32, total: Ints) -> None:
+        self.labels[:] = self._incumbent.proposal[: len(labels)] = labels
+        self._incumbent.energy = total
+
+    def _span(self, others: list[Ints32]) -> bool:
+        """Make the move between the labelling and `others`. False if they are all the same."""
+        move, nodes = self._move, len(self.labels)
+        room = nodes, nodes * (1 + len(others))
+        clear(move)
+        fit_move(move, *room)
+        _add_differences(move, np.concatenate(others), len(others))
+        while not tabulate(move):
+            fit_move(move, *room)
+        return move.size > 0
+
+    def _cut(self, deadline: float) -> int:
+        """QPBO. Returns how many variables it left open, or a negative number if time ran out."""
+        fit_qpbo(self._qpbo, self._move)
+        start_qpbo(self._qpbo, self._move)
+        unlabelled = -1
+        while unlabelled < 0 and time.perf_counter() < deadline:
+            unlabelled = resume_qpbo(self._qpbo, self._move, tuning.LONGEST_CALL_WORK)
+        return unlabelled
+
+
+def _is_better(total: Ints, other: Ints) -> bool:
+    """Compares two running sums exactly. Their last cells count the infinite terms."""
+    difference = total - other
+    return bool(difference[-1] < 0 if difference[-1] else value_of(difference) < 0)
+
+
+@entry
+def _add_differences(move: Move, labellings: Ints32, count: int) -> None:
+    nodes = move.incumbent.graph.node_count
+    for node in range(nodes):
+        for index in range(count):
+            label = labellings[index * nodes + node]
+            if label != move.incumbent.labels[node]:
+                if not move.variable_of[node]:
+                    add_variable(move, node)
+                add_candidate(move, label)
