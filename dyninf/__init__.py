@@ -1,6 +1,6 @@
 """MAP inference, with lower bounds, on discrete factor graphs whose costs keep changing."""
 
-from dyninf.api import Engine, solve
+from dyninf.api import Engine, fuse, solve
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
 from dyninf.io import FormatError, read
@@ -32,6 +32,7 @@ __all__ = [
     "contrast_weights",
     "costs_from_probabilities",
     "costs_from_scores",
+    "fuse",
     "grid",
     "read",
     "solve",

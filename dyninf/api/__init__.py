@@ -1,6 +1,7 @@
 """The public `Engine` and the one-shot calls: a thin front on the layers below."""
 
 from dyninf.api.engine import Engine
+from dyninf.api.fusing import fuse
 from dyninf.api.one_shot import solve
 
-__all__ = ["Engine", "solve"]
+__all__ = ["Engine", "fuse", "solve"]

@@ -68,7 +68,7 @@ def test_a_fusion_mixes_its_inputs_and_is_no_worse_than_any(move, operator):
 def test_qpbo_labels_are_persistent(orders, tied):
     labelled = 0
     for seed in range(40):
-        problem = binary_problem(seed, orders=orders, tied=tied)
+        problem = binary_problem(seed, factors=48 // 2 ** max(orders) + 2, orders=orders, tied=tied)
         _, choices, is_open = after_qpbo(problem.model())
         energies = problem.energies()
         overwritten = tuple(slice(None) if free else slice(c, c + 1) for c, free in zip(choices, is_open, strict=True))
