@@ -5,6 +5,7 @@ from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
 from dyninf.io import FormatError, read
 from dyninf.model import (
+    Compiled,
     Model,
     Potential,
     Potts,
@@ -18,6 +19,7 @@ from dyninf.model import (
 )
 
 __all__ = [
+    "Compiled",
     "Engine",
     "FormatError",
     "Model",

@@ -5,6 +5,7 @@ Compiled, they differ in three ways: they cannot allocate, an index is never neg
 checked only under ``NUMBA_BOUNDSCHECK=1``, and arithmetic on rows fuses into one vector loop.
 """
 
+from dyninf._jit.callbacks import Callback, Callbacks, call, callback_of, stack_row
 from dyninf._jit.compiler import entry, inline, kernel
 from dyninf._jit.formulas import argmin, highest, lowest, maximum, minimum, ramp, where
 from dyninf._jit.rows import Bytes, Floats, Floats32, Ints, Ints32, Records, Row, chain, span
@@ -12,6 +13,8 @@ from dyninf._jit.structs import Struct
 
 __all__ = [
     "Bytes",
+    "Callback",
+    "Callbacks",
     "Floats",
     "Floats32",
     "Ints",
@@ -20,6 +23,8 @@ __all__ = [
     "Row",
     "Struct",
     "argmin",
+    "call",
+    "callback_of",
     "chain",
     "entry",
     "highest",
@@ -30,5 +35,6 @@ __all__ = [
     "minimum",
     "ramp",
     "span",
+    "stack_row",
     "where",
 ]

@@ -46,6 +46,7 @@ def fuse(
         first, *others = (view._labelling(name, labels) for name, labels in given.items())
         fuser = Fuser(view._graph, first, operator, depth, seconds)
         fuser.fuse(*others)
+        view._check_failures()
         return fuser.labels.astype(np.int64).reshape(view.shape)
 
     return exclusive(run)(model) if isinstance(model, Engine) else run(model)

@@ -1,6 +1,7 @@
 """The read-only half of `Engine`: its messages, reparameterized costs and scores."""
 
 import functools
+import math
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -45,7 +46,7 @@ class EngineState(GraphView):
 
     @exclusive
     def messages(self, factors: Selection = None) -> Floats:
-        """One row for each node of each factor, all end to end.
+        """One row for each node of each factor, all end to end. A `Compiled` factor has none.
 
         A belief is the unary minus the node's rows; a reparameterized factor is its table plus its rows.
         """
@@ -65,7 +66,8 @@ class EngineState(GraphView):
     def reparameterized(self, factor: int) -> Floats:
         """One factor's reparameterized costs, shaped like `table`."""
         table = self.table(factor)
-        rows = np.split(self.messages(factor), np.cumsum(table.shape, dtype=int))[:-1]
+        messages = self.messages(factor)
+        rows = np.split(messages, np.cumsum(table.shape, dtype=int))[:-1] if len(messages) else []
         return sum(np.ix_(*rows), table)
 
     def scores(self) -> Scores:
@@ -73,7 +75,7 @@ class EngineState(GraphView):
         return self._scores(of_incumbent=False)
 
     def gaps(self) -> Scores:
-        """The LPDG scores of the best labelling. They add up to its energy minus `sum_of_minima`."""
+        """The LPDG scores of the best labelling. They add up to its energy minus `sum_of_minima`, if that is finite."""
         return self._scores(of_incumbent=True)
 
     @exclusive
@@ -81,6 +83,7 @@ class EngineState(GraphView):
         rescore_dirty(self._core)
         scores = Scores(np.empty(self.n_nodes), np.empty(self._graph.factor_count))
         write_scores(self._core, of_incumbent, *scores)
+        self._check_failures()
         return scores
 
     @exclusive
@@ -95,7 +98,8 @@ class EngineState(GraphView):
     def sum_of_minima(self) -> float:
         """The lower bound that the messages give now."""
         rescore_dirty(self._core)
-        return value_of(self._core.dual.minima)
+        self._check_failures()
+        return -math.inf if self._graph.unbounded_count else value_of(self._core.dual.minima)
 
     def messages_sent(self) -> Ints:
         """How many messages each node has received since the engine was made, in the model's shape."""

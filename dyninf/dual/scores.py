@@ -8,7 +8,7 @@ import math
 from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, span
 from dyninf.dual.state import Dual, message_at, set_height
 from dyninf.model.graph import node_cost, row_within, rows_of, rule_out, slots_of, unary_of
-from dyninf.model.potentials import factor_cost, min_marginal
+from dyninf.model.potentials import COMPILED, compiled_height, factor_cost, is_unbounded, min_marginal
 
 # A node's height pays this share of each message's size. That covers the rounding in its own sum
 # and in the factors', so the bound holds however large the messages are.
@@ -46,6 +46,8 @@ def rescore_factor(dual: Dual, factor: int) -> None:
     record = graph.factors[factor]
     if record.order == 0:
         height = factor_cost(graph, factor, dual.history)
+    elif record.kind == COMPILED:
+        height = compiled_height(graph, factor)
     else:
         last = record.first_slot + record.order - 1
         marginal = span(dual.marginal, 0, graph.slots[last].count)
@@ -74,11 +76,23 @@ def node_gap(dual: Dual, node: int, label: int) -> float:
     return _above(belief, dual.node_heights[node], size)
 
 
+@kernel
+def _compiled_gap(dual: Dual, factor: int, cost: float) -> float:
+    """An unbounded factor always has a gap. Its cost, or else its scale, stands in for the size."""
+    graph = dual.graph
+    if is_unbounded(graph, factor):
+        record = graph.factors[factor]
+        return float(max(abs(cost), abs(record.weight) * graph.potentials[record.potential].typical))
+    return _above(cost, dual.factor_heights[factor], abs(cost))
+
+
 @inline
 def factor_gap(dual: Dual, factor: int, labels: Ints32) -> float:
     """How far the factor's reparameterized cost at `labels` is above its height."""
     graph = dual.graph
     cost = factor_cost(graph, factor, labels)
+    if graph.factors[factor].kind == COMPILED:
+        return _compiled_gap(dual, factor, cost)
     size = abs(cost)
     for slot in slots_of(graph, factor):
         message = message_at(dual, slot)[labels[graph.slots[slot].node]]
@@ -97,11 +111,22 @@ def node_score(dual: Dual, node: int) -> float:
 
 
 @kernel
+def _compiled_score(dual: Dual, factor: int) -> float:
+    """With no min-marginals to choose by, it is the gap of the newest labels."""
+    for slot in slots_of(dual.graph, factor):
+        node = dual.graph.slots[slot].node
+        dual.newest[node] = history_of(dual, node)[0]
+    return factor_gap(dual, factor, dual.newest)
+
+
+@kernel
 def factor_score(dual: Dual, factor: int) -> float:
     """The largest gap that a label in one node's history leaves, the others choosing from theirs."""
     graph = dual.graph
     if dual.history_size == 1 or graph.factors[factor].order == 0:
         return factor_gap(dual, factor, dual.history)
+    if graph.factors[factor].kind == COMPILED:
+        return _compiled_score(dual, factor)
     allowed = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
     allowed[:] = math.inf
     for slot in slots_of(graph, factor):

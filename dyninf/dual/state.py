@@ -35,6 +35,7 @@ class Dual(Struct):
     belief: Floats  # scratch: one node's labels
     marginal: Floats  # likewise
     rows: Floats  # scratch: one factor's rows
+    newest: Ints32  # scratch: a labelling
 
 
 def new_dual(graph: Graph, history_size: int) -> Dual:
@@ -46,7 +47,7 @@ def fit_dual(dual: Dual, nodes: int, factors: int, message_size: int, longest_ro
     dual.reserve("messages", message_size, dual.graph.message_size if len(dual.messages) else 0)
     dual.reserve("factor_heights", factors)
     dual.reserve("history", nodes * dual.history_size)
-    for name in ("node_heights", "sent"):
+    for name in ("node_heights", "sent", "newest"):
         dual.reserve(name, nodes)
     for name in ("belief", "marginal", "rows"):
         dual.reserve(name, longest_row)

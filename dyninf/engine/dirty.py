@@ -106,7 +106,9 @@ def _clean_node(core: Core, node: int) -> None:
     label = incumbent.labels[node]
     count_term(incumbent, node_cost(graph, node, label), 1)
     core.dirty_nodes.flags[node] = 0
-    if belief[label] > dual.node_heights[node]:
+    if graph.nodes[node].first_link != graph.nodes[node].first_slot:
+        _wake(core, node)  # its belief knows nothing of its compiled factors
+    elif belief[label] > dual.node_heights[node]:
         _wake_node_with_gap(core, node)
 
 

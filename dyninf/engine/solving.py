@@ -10,6 +10,7 @@ from dyninf.engine.dirty import wake_all_gaps
 from dyninf.engine.refining import Workshops, grant_everywhere, refine
 from dyninf.engine.result import Progress, Status
 from dyninf.engine.rounds import AUTO, run_default, run_reference
+from dyninf.model.potentials import check_failures
 
 Callback = Callable[[Progress], object]
 
@@ -26,6 +27,7 @@ class Run:
 
     def record(self) -> Progress:
         core = self.core
+        check_failures(core.graph)
         sent = core.dual.sent_total - self.sent_before
         self.trace.append(Progress(time.perf_counter() - self.started, sent, core.energy, core.bound))
         return self.trace[-1]

@@ -3,9 +3,10 @@
 from dyninf.model.conversions import costs_from_probabilities, costs_from_scores
 from dyninf.model.grid import contrast_weights, grid
 from dyninf.model.model import Model
-from dyninf.model.potentials import Potential, Potts, Table, TruncatedLinear, TruncatedQuadratic
+from dyninf.model.potentials import Compiled, Potential, Potts, Table, TruncatedLinear, TruncatedQuadratic
 
 __all__ = [
+    "Compiled",
     "Model",
     "Potential",
     "Potts",

@@ -5,6 +5,7 @@ slots form a linked list. Each slot owns a row of its node's label count in the 
 
 A compiled potential has no messages. Its slots come first in the list, between `first_link` and
 `first_slot`: code that prices labellings starts at the one, and code that passes messages at the other.
+Such a slot's `count` is 0, as its row is empty: the label count is the node's.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import Annotated
 
 import numpy as np
 
-from dyninf._jit import Bytes, Floats, Ints, Ints32, Records, Struct, inline, span
+from dyninf._jit import Bytes, Callbacks, Floats, Ints, Ints32, Records, Struct, inline, span
 
 NONE = -1  # no slot, no clamp; also the potential of a removed factor
 
@@ -35,20 +36,22 @@ FACTOR = np.dtype(
         ("first_slot", np.int32),
         ("order", np.int32),
         ("potential", np.int32),
-        ("kind", np.int32),  # its potential's; but Potts at weight 0, so that 0 * inf never occurs
+        ("kind", np.int16),  # its potential's; at weight 0 Potts (unless compiled), so that 0 * inf never occurs
+        ("failed", np.int16),  # its compiled function gave an invalid cost
     ]
 )
 SLOT = np.dtype([("at", np.int64), ("node", np.int32), ("factor", np.int32), ("next", np.int32), ("count", np.int32)])
 POTENTIAL = np.dtype(
     [
-        ("at", np.int64),  # of its entries in `tables`
+        ("at", np.int64),  # of its entries, or its parameters, in `tables`
         ("entries", np.int64),
         ("cap", np.float64),
         ("typical", np.float64),  # difference between its costs
         ("size", np.float64),  # of its largest finite cost
         ("low", np.float64),  # its lowest cost
-        ("kind", np.int32),
-        ("forbids", np.int32),  # it holds +inf
+        ("kind", np.int16),
+        ("forbids", np.int16),  # it holds +inf
+        ("callback", np.int32),  # its place in `callbacks`, if compiled
     ]
 )
 
@@ -76,6 +79,10 @@ class Graph(Struct):
     potential_count: int
     tables: Floats
     table_size: int
+    callbacks: Callbacks
+    failed_count: int  # of factors
+    first_failed: int  # NONE once that factor is edited
+    failed_labels: Ints  # of its scope
 
     typical: Ints  # histograms over nodes and factors: see `scale`
     sizes: Ints

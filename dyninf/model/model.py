@@ -9,7 +9,7 @@ from dyninf._jit import Ints
 from dyninf.model import checks, storage
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
-from dyninf.model.potentials import Potential
+from dyninf.model.potentials import Potential, forget_failures
 from dyninf.model.potentials.table import pack_tables
 from dyninf.model.view import GraphView, Selection
 
@@ -78,6 +78,12 @@ class Model(GraphView):
 
     def __copy__(self) -> "Model":
         return model_of(self)
+
+    def _check_failures(self) -> None:
+        try:
+            super()._check_failures()
+        finally:
+            forget_failures(self._graph)  # a model keeps nothing that they could have spoilt
 
     def _add(self, batch: storage.FactorBatch) -> Ints:
         ids = storage.next_factor_ids(self._graph, len(batch.orders))

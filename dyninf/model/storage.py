@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, Row, chain, entry, inline, kernel, span
+from dyninf._jit import Callbacks, Floats, Ints, Row, chain, entry, inline, kernel, span
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
-from dyninf.model.potentials import POTTS, Packed
+from dyninf.model.potentials import COMPILED, POTTS, Packed, forget_failures, is_unbounded
 from dyninf.model.scale import measure, new_histogram, octave_of, tally
 
 # Each array that grows, and the field that says how much of it is in use.
@@ -34,7 +34,12 @@ class FactorBatch(NamedTuple):
 
 def new_graph() -> Graph:
     return Graph(
-        typical=new_histogram(), sizes=new_histogram(), fewest_labels=MAX_LABELS, cursor=np.zeros(MAX_ORDER, np.int64)
+        typical=new_histogram(),
+        sizes=new_histogram(),
+        fewest_labels=MAX_LABELS,
+        cursor=np.zeros(MAX_ORDER, np.int64),
+        callbacks=Callbacks(),
+        failed_labels=np.zeros(MAX_ORDER, np.int64),
     )
 
 
@@ -52,6 +57,7 @@ def copy_graph(graph: Graph) -> Graph:
         copy.reserve(name, len(source))
         if name != "forbidden" or graph.nodes["constrained"].any():  # untouched zeros take no memory
             getattr(copy, name)[: len(source)].view(np.uint8)[:] = source.view(np.uint8)
+    forget_failures(copy)
     return copy
 
 
@@ -72,6 +78,13 @@ def _tally_factor(graph: Graph, factor: int, sign: int) -> None:
     potential = graph.potentials[record.potential]
     tally(graph.typical, octave_of(record.weight * potential.typical), sign)
     tally(graph.sizes, octave_of(record.weight * potential.size), sign)
+    if is_unbounded(graph, factor):
+        graph.unbounded_count += sign
+    if record.failed:  # an edit gives it a new chance
+        record.failed = 0
+        graph.failed_count -= 1
+        if graph.first_failed == factor:
+            graph.first_failed = NONE
 
 
 @kernel
@@ -142,7 +155,8 @@ def constrain(graph: Graph, action: int, nodes: Ints, labels: Ints) -> None:
 def _define_factor(graph: Graph, factor: int, potential: int, weight: float) -> None:
     record = graph.factors[factor]
     record.potential, record.weight = potential, weight
-    record.kind = graph.potentials[potential].kind if weight != 0 else POTTS
+    kind = graph.potentials[potential].kind
+    record.kind = kind if weight != 0 or kind == COMPILED else POTTS
     _tally_factor(graph, factor, 1)
 
 
@@ -155,6 +169,10 @@ def _store_potentials(graph: Graph, packed: Packed) -> tuple[int, int]:
         graph.tables[graph.table_size : graph.table_size + len(packed.tables)] = packed.tables
     graph.potentials[first : first + count] = packed.records
     graph.potentials["at"][first : first + count] += graph.table_size
+    if packed.callback is not None:
+        if packed.callback not in graph.callbacks.members:
+            graph.callbacks = Callbacks((*graph.callbacks.members, packed.callback))
+        graph.potentials["callback"][first : first + count] = graph.callbacks.members.index(packed.callback)
     graph.table_size += len(packed.tables)
     graph.potential_count += count
     return first, int(count > 1)
@@ -176,6 +194,22 @@ def add_factors(graph: Graph, batch: FactorBatch, ids: Ints) -> None:
     )
 
 
+@inline
+def _link_slot(graph: Graph, slot: int) -> None:
+    """Put a slot first in its node's list; if it has a message, first among those that do."""
+    end = graph.slots[slot]
+    record = graph.nodes[end.node]
+    if end.count == 0 or record.first_link == record.first_slot:
+        end.next, record.first_link = record.first_link, slot
+    else:
+        previous = record.first_link
+        while graph.slots[previous].next != record.first_slot:
+            previous = graph.slots[previous].next
+        end.next, graph.slots[previous].next = record.first_slot, slot
+    if end.count:
+        record.first_slot = slot
+
+
 @entry
 def _link_factors(
     graph: Graph, ids: Ints, orders: Ints, scope_nodes: Ints, weights: Floats, potential: int, step: int
@@ -190,12 +224,12 @@ def _link_factors(
         graph.factors[factor].first_slot, graph.factors[factor].order = graph.slot_count, orders[index]
         _define_factor(graph, factor, potential + index * step, weights[index])
         for node in span(scope_nodes, read, orders[index]):
-            end, record = graph.slots[graph.slot_count], graph.nodes[node]
-            end.at, end.node, end.factor, end.count = graph.message_size, node, factor, record.count
-            end.next, record.first_slot = record.first_slot, graph.slot_count
-            record.first_link = record.first_slot
+            end = graph.slots[graph.slot_count]
+            end.at, end.node, end.factor = graph.message_size, node, factor
+            end.count = 0 if graph.factors[factor].kind == COMPILED else graph.nodes[node].count
+            _link_slot(graph, graph.slot_count)
             graph.slot_count += 1
-            graph.message_size += record.count
+            graph.message_size += end.count
         graph.longest_factor = max(graph.longest_factor, graph.message_size - first_message)
         read += orders[index]
 
@@ -238,22 +272,25 @@ def _unlink_factors(graph: Graph, factors: Ints, nodes: Ints) -> None:
         graph.free_ids[graph.free_count] = factor
         graph.free_count += 1
     for node in nodes:
-        previous = NONE
-        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        previous = graph.nodes[node].first_slot = NONE
+        for slot in chain(graph.slots, graph.nodes[node].first_link):
             if graph.slots[slot].factor != NONE:
                 previous = slot
+                if graph.slots[slot].count and graph.nodes[node].first_slot == NONE:
+                    graph.nodes[node].first_slot = slot
             elif previous == NONE:
-                graph.nodes[node].first_slot = graph.nodes[node].first_link = graph.slots[slot].next
+                graph.nodes[node].first_link = graph.slots[slot].next
             else:
                 graph.slots[previous].next = graph.slots[slot].next
 
 
 def footprint(graph: Graph) -> int:
     """The entries stored, live or not. It is also what `compacted` costs."""
-    return graph.node_count + graph.factor_count + graph.message_size + graph.potential_count + graph.table_size
+    links = max(graph.message_size, graph.slot_count)  # compiled factors have slots, but no messages
+    return graph.node_count + graph.factor_count + links + graph.potential_count + graph.table_size
 
 
-def compacted(graph: Graph) -> tuple[dict[str, Row | int], Ints]:
+def compacted(graph: Graph) -> tuple[dict[str, Row | int | Callbacks], Ints]:
     """The fields of `graph` without what edits left behind, and which message entries they keep."""
     nodes, factors = graph.nodes[: graph.node_count].copy(), graph.factors[: graph.factor_count].copy()
     kept_slots = ranges(factors["first_slot"], factors["order"])
@@ -270,7 +307,10 @@ def compacted(graph: Graph) -> tuple[dict[str, Row | int], Ints]:
     potentials = graph.potentials[kept_potentials]
     tables = graph.tables[ranges(potentials["at"], potentials["entries"])]
     potentials["at"] = starts_of(potentials["entries"])[:-1]
+    compiled = potentials["kind"] == COMPILED
+    kept_callbacks, potentials["callback"][compiled] = np.unique(potentials["callback"][compiled], return_inverse=True)
+    callbacks = Callbacks(tuple(graph.callbacks.members[index] for index in kept_callbacks))
 
     arrays = {"nodes": nodes, "factors": factors, "slots": slots, "potentials": potentials, "tables": tables}
     counts = {_USED[name]: len(array) for name, array in arrays.items()}
-    return {**arrays, **counts, "message_size": len(kept_messages)}, kept_messages
+    return {**arrays, **counts, "message_size": len(kept_messages), "callbacks": callbacks}, kept_messages

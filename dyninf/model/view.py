@@ -11,7 +11,7 @@ from dyninf.model import checks
 from dyninf.model.arrays import as_rows, ranges
 from dyninf.model.graph import NONE, Graph, node_cost, slots_of
 from dyninf.model.limits import MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
-from dyninf.model.potentials import Packed, Potential, factor_cost
+from dyninf.model.potentials import COMPILED, Packed, Potential, check_failures, factor_cost
 from dyninf.model.storage import FactorBatch
 from dyninf.model.sums import add_term, new_sum, value_of
 
@@ -75,19 +75,28 @@ class GraphView:
         ids = self._factor_ids(factor)
         if ids.ndim:
             raise ValueError(f"factor must be one id, not an array of shape {ids.shape}")
-        shape = self._graph.slots["count"][self._slots_of(ids.reshape(1))[1]].tolist()
+        shape = self._label_counts_at(self._slots_of(ids.reshape(1))[1]).tolist()
         if math.prod(shape) > MAX_TABLE_SIZE:
             raise ValueError(f"factor {factor} has {math.prod(shape)} entries, above the limit of {MAX_TABLE_SIZE}")
         table = np.empty(math.prod(shape))
         _tabulate(self._graph, int(ids), np.empty(self.n_nodes, np.int32), table)
+        self._check_failures()
         return table.reshape(shape)
 
     def energy(self, labels: ArrayLike) -> float:
         """The total cost of a labelling, flat or in `shape`; ``inf`` if it breaks a constraint."""
-        return energy_of(self._graph, self._labelling("labels", labels), new_sum())
+        energy = energy_of(self._graph, self._labelling("labels", labels), new_sum())
+        self._check_failures()
+        return energy
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_nodes} nodes, {self.n_factors} factors>"
+
+    def _check_failures(self) -> None:
+        check_failures(self._graph)
+
+    def _label_counts_at(self, slots: Ints) -> Ints:
+        return np.asarray(self._graph.nodes["count"][self._graph.slots["node"][slots]], np.int64)
 
     def _rows_at(self, values: Floats, nodes: Ints) -> Row | list[Row]:
         records = self._graph.nodes[nodes.reshape(-1)]
@@ -159,7 +168,7 @@ class GraphView:
         counts = self._scope_label_counts(orders, nodes.reshape(-1))
         weights = checks.as_weights("weights", weights, (len(nodes),))
         packed = _pack(potential, orders, counts, weights)
-        return FactorBatch(orders, nodes.reshape(-1), packed, weights, int(counts.sum()))
+        return FactorBatch(orders, nodes.reshape(-1), packed, weights, 0 if packed.callback else int(counts.sum()))
 
     def _scope_label_counts(self, orders: Ints, scope_nodes: Ints) -> Ints:
         """Checks the scopes of new factors, whose nodes are known to exist."""
@@ -179,8 +188,11 @@ class GraphView:
     def _repack(self, factors: Ints, potential: Potential) -> Packed:
         """`potential`, checked against factors that exist."""
         orders, slots = self._slots_of(factors)
-        counts = self._graph.slots["count"][slots].astype(np.int64)
-        return _pack(potential, orders, counts, self._graph.factors["weight"][factors])
+        packed = _pack(potential, orders, self._label_counts_at(slots), self._graph.factors["weight"][factors])
+        same_sort = (self._graph.factors["kind"][factors] == COMPILED) == (packed.callback is not None)
+        reason = "a factor cannot change between Compiled and other potentials, so remove it and add a new one"
+        checks.require("factors", factors, same_sort, reason)
+        return packed
 
     def _new_weights(self, factors: Ints, weights: ArrayLike) -> Floats:
         flat = checks.as_weights("weights", weights, factors.shape)
@@ -237,9 +249,10 @@ def _tabulate(graph: Graph, factor: int, labels: Ints32, table: Floats) -> None:
     for index in range(len(table)):
         stride = len(table)
         for slot in slots_of(graph, factor):
-            end = graph.slots[slot]
-            stride //= int(end.count)
-            labels[end.node] = index // stride % end.count
+            node = graph.slots[slot].node
+            count = int(graph.nodes[node].count)
+            stride //= count
+            labels[node] = index // stride % count
         table[index] = factor_cost(graph, factor, labels)
 
 

@@ -2,7 +2,15 @@
 
 from dyninf._jit import Floats, Ints32, Row, inline, kernel
 from dyninf.model.graph import Graph, other_slot, row_within
-from dyninf.model.potentials.base import POTTS, TABLE, Packed, Potential
+from dyninf.model.potentials.base import COMPILED, POTTS, TABLE, Packed, Potential
+from dyninf.model.potentials.compiled import (
+    Compiled,
+    check_failures,
+    compiled_height,
+    compiled_value,
+    forget_failures,
+    is_unbounded,
+)
 from dyninf.model.potentials.potts import (
     Potts,
     attractive_min_plus,
@@ -21,8 +29,10 @@ from dyninf.model.potentials.truncated import (
 )
 
 __all__ = [
+    "COMPILED",
     "POTTS",
     "TABLE",
+    "Compiled",
     "Packed",
     "Potential",
     "Potts",
@@ -31,8 +41,12 @@ __all__ = [
     "TruncatedQuadratic",
     "add_slice",
     "attractive_min_plus",
+    "check_failures",
+    "compiled_height",
     "factor_cost",
+    "forget_failures",
     "formula_min_plus",
+    "is_unbounded",
     "min_marginal",
     "work_of",
 ]
@@ -46,6 +60,8 @@ def factor_cost(graph: Graph, factor: int, labels: Ints32) -> float:
         return potts_value(graph, factor, labels)
     if record.kind == TABLE:
         return table_value(graph, factor, labels)
+    if record.kind == COMPILED:
+        return compiled_value(graph, factor, labels)
     a, b = labels[graph.slots[record.first_slot].node], labels[graph.slots[record.first_slot + 1].node]
     return float(record.weight * truncated_value(record.kind, graph.potentials[record.potential].cap, a, b))
 
@@ -107,5 +123,7 @@ def work_of(graph: Graph, slot: int) -> int:
         return int(16 + graph.potentials[record.potential].entries * (1 if record.order == 2 else 16) // 2)
     if record.kind == POTTS:
         return int(16 + end.count if record.order == 2 else (end.count + 40) * record.order)
+    if record.kind == COMPILED:  # it has none: this is a call for each label
+        return int(graph.nodes[end.node].count * (16 + record.order))
     others = graph.slots[other_slot(graph, end.factor, slot)].count
     return int(16 + end.count * (8 if record.weight > 0 else others))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, Records, Row, kernel, lowest, ramp, where
+from dyninf._jit import Callback, Floats, Ints, Records, Row, kernel, lowest, ramp, where
 from dyninf.model.graph import POTENTIAL
 
-POTTS, LINEAR, QUADRATIC, TABLE = range(4)
+POTTS, LINEAR, QUADRATIC, TABLE, COMPILED = range(5)
 
 
 class Packed(NamedTuple):
@@ -17,6 +17,7 @@ class Packed(NamedTuple):
 
     records: Records
     tables: Floats  # the records' `at` counts from its start
+    callback: Callback | None = None  # of a compiled potential
 
 
 class Potential(ABC):
