@@ -31,7 +31,7 @@ def _slice_start(move: Move, entry: int, end: int) -> int:
 def _prepare(annealer: Annealer, move: Move) -> float:
     """Fills the fields. Returns the geometric mean of the cheapest change to each variable."""
     fields = span(annealer.fields, 0, move.label_count)
-    fields[:] = move.costs
+    fields[:] = span(move.costs, 0, len(fields))
     for term in range(move.term_count):
         annealer.entries[term] = chosen_entry(move, term)
     logarithms, counted = 0.0, 0
