@@ -56,9 +56,10 @@ FUSION_PERIOD = 4  # rounds, while a region resists
 FUSION_SHARE = 0.5  # of that round's work
 LAST_FUSION_PASSES = 60  # over a region that is about to sleep
 URGENCY = 50  # times that, while no feasible labelling is known
-LARGEST_ALLOWANCE = 300_000_000
+LARGEST_ALLOWANCE = 200_000_000
 RENEWING_GAIN = 0.005  # of the gap
-IMPROVING_ALLOWANCE = 1_000_000_000  # `improve` with no time limit ends after this much gains next to nothing
+IMPROVING_ALLOWANCE = 300_000_000  # one turn of `improve`
+IMPROVING_PATIENCE = 3  # turns with no gain that end it, if no time limit does
 
 # Its moves.
 MOVE_WORK = (200_000, 1_500_000, 10_000_000, 60_000_000)  # each tactic is tried at these sizes
@@ -68,6 +69,6 @@ MOST_MOVE_VARIABLES = 25_000
 LARGEST_MOVE_TABLE = 2**18
 TACTIC_MEMORY = 0.8
 FAVOUR = 8  # the most efficient tactic gets this much more work than one that gains nothing
-COOLEST_START, HOTTEST_START = 0.1, 3.0  # annealing, in typical steps of the move
+COOLEST_START, HOTTEST_START = 0.2, 1.0  # annealing, in small and in large steps of the move
 FINAL_TEMPERATURE = 0.1  # of the first
 MOST_POLISHES = 4

@@ -10,13 +10,13 @@ from dyninf.dual.region import Region, fit_region
 from dyninf.dual.state import Dual, fit_dual, new_dual
 from dyninf.engine.agenda import Agenda, fit_agenda
 from dyninf.engine.ledger import Ledger, new_ledger
-from dyninf.primal.chance import new_chance
-from dyninf.primal.neighbourhoods import Neighbourhood
 from dyninf.model.graph import Graph
 from dyninf.model.scale import sum_from_above, typical_differences
 from dyninf.model.storage import footprint
 from dyninf.model.sums import value_of
+from dyninf.primal.chance import new_chance
 from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
+from dyninf.primal.neighbourhoods import Neighbourhood
 
 # "Optimal" means energy - bound <= 1e-7 s + 1e-14 S, with S the sum of the sizes of the terms.
 _SCALE_TOLERANCE, _SIZE_TOLERANCE = 1e-7, 1e-14

@@ -15,7 +15,7 @@ from dyninf.primal.chance import below, uniform
 from dyninf.primal.elimination import Elimination, carry_out, fit_elimination, plan
 from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move, tabulate
 from dyninf.primal.neighbourhoods import gather
-#QPBO
+from dyninf.primal.qpbo import Qpbo, reserve_qpbo, solve_qpbo
 
 
 class Workshop(Struct):
@@ -24,7 +24,7 @@ class Workshop(Struct):
     move: Move
     elimination: Elimination
     annealer: Annealer
-    #QFIELD
+    qpbo: Qpbo
     differing: Ints32  # a restart's proposal: nodes, and their labels
     proposed: Ints32
     work: int
@@ -58,14 +58,14 @@ class Workshops:
 
 def _new_workshop(core: Core, work: int, nodes: int, labels: int, slots: int) -> Workshop:
     move = Move(incumbent=core.incumbent)
-    shop = Workshop(move=move, elimination=Elimination(), annealer=Annealer())
+    shop = Workshop(move=move, elimination=Elimination(), annealer=Annealer(), qpbo=Qpbo())
     variables = 2 * min(nodes, work // 100, tuning.MOST_MOVE_VARIABLES) + 64  # half for wide factors' helpers
     candidates = min(labels, 16 * variables) + variables
     fit_move(move, variables, candidates, min(8 * slots, work // 8), work // 8 + 2**16)
     variables, largest = len(move.variables), min(work // 8, tuning.LARGEST_MOVE_TABLE)
     fit_elimination(shop.elimination, variables, len(move.ends), largest, work // 8)
     fit_annealer(shop.annealer, len(move.costs), len(move.terms))
-    #QFIT
+    reserve_qpbo(shop.qpbo, variables + len(move.ends), len(move.ends), len(move.ends), 2**12)
     for name in ("differing", "proposed"):
         shop.reserve(name, variables)
     return shop
@@ -99,8 +99,7 @@ def _tabulate(shop: Workshop) -> bool:
 def _restart(core: Core, shop: Workshop, work: int) -> bool:
     """Anneal the move to another local optimum, polish that, and leave the choice between the two as the move."""
     move, chance = shop.move, core.near.chance
-    heat = tuning.COOLEST_START * (tuning.HOTTEST_START / tuning.COOLEST_START) ** uniform(chance)
-    anneal(shop.annealer, move, chance, heat, work // 2)
+    anneal(shop.annealer, move, chance, work // 2)
     shop.work += shop.annealer.work + 4 * move.table_size
     polished_by = shop.work + work // 4
     for _ in range(tuning.MOST_POLISHES):
@@ -144,7 +143,11 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
         return False
     if tactic.operator == RESTART and not _restart(core, shop, work):
         return False
-    #QSOLVE
+    if tactic.operator == QPBO:
+        shop.qpbo.work = 0
+        solved = solve_qpbo(shop.qpbo, shop.move, work) >= 0
+        shop.work += shop.qpbo.work
+        return solved
     largest = max(int(work / (shop.move.size + 1)) // 2, tactic.candidates**2)
     _eliminate(core, shop, largest, work)
     return True

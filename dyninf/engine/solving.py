@@ -18,7 +18,9 @@ Callback = Callable[[Progress], object]
 class Run:
     """One call of `solve`, on a core with nothing dirty."""
 
-    def __init__(self, core: Core, workshops: Workshops, started: float, time_limit: float, gap: float, callback: Callback | None) -> None:
+    def __init__(
+        self, core: Core, workshops: Workshops, started: float, time_limit: float, gap: float, callback: Callback | None
+    ) -> None:
         self.workshops = workshops
         self.core, self.started, self.time_limit, self.gap, self.callback = core, started, time_limit, gap, callback
         self.sent_before = core.dual.sent_total
@@ -77,7 +79,8 @@ class Run:
 
     def improve(self) -> Status:
         """Fuse all over the model until the time is up, or with no limit until that stops gaining."""
-        while True:
+        idle_turns, sleepers_woken = 0, False
+        while idle_turns < tuning.IMPROVING_PATIENCE or self.time_limit < math.inf:
             energy = self.core.energy
             grant_everywhere(self.core, tuning.IMPROVING_ALLOWANCE)
             try:
@@ -85,5 +88,9 @@ class Run:
             finally:  # only what an edit disturbed stays queued
                 if self.core.ledger.full_allowance == tuning.IMPROVING_ALLOWANCE:
                     self.core.ledger.allowance = 0
-            if status != "stalled" or (self.time_limit == math.inf and self.core.energy == energy):
+            idle_turns = idle_turns + 1 if self.core.energy == energy else 0
+            if status == "stalled" and idle_turns and not sleepers_woken:  # for better proposals, or a proof
+                status, sleepers_woken = self.wake_sleepers(), True
+            if status != "stalled":
                 return status
+        return "stalled"

@@ -28,26 +28,26 @@ def _slice_start(move: Move, entry: int, end: int) -> int:
 
 
 @kernel
-def _prepare(annealer: Annealer, move: Move) -> float:
-    """Fills the fields. Returns the geometric mean of the cheapest change to each variable."""
+def _prepare(annealer: Annealer, move: Move) -> tuple[float, float]:
+    """Fills the fields. Returns a small step and a large one: means of the variables' cheapest and dearest."""
     fields = span(annealer.fields, 0, move.label_count)
     fields[:] = span(move.costs, 0, len(fields))
     for term in range(move.term_count):
         annealer.entries[term] = chosen_entry(move, term)
-    logarithms, counted = 0.0, 0
+    logarithms, total, counted = 0.0, 0.0, 0
     for variable in span(move.variables, 0, move.size):
         for end in chain(move.ends, variable.first_end):
             start = _slice_start(move, annealer.entries[move.ends[end].term], end)
             for choice in range(variable.count):
                 fields[variable.at + choice] += move.tables[start + choice * move.ends[end].stride]
-        cheapest = move.penalty / 4
+        cheapest, dearest = math.inf, 0.0
         for choice in range(variable.count):
             step = abs(fields[variable.at + choice] - fields[variable.at + variable.choice])
-            if step > 1e-13 * move.penalty:
-                cheapest = min(cheapest, step)
-        if cheapest < move.penalty / 4:
-            logarithms, counted = logarithms + math.log(cheapest), counted + 1
-    return math.exp(logarithms / counted) if counted else move.penalty / 4
+            if 1e-13 * move.penalty < step < move.penalty / 4:
+                cheapest, dearest = min(cheapest, step), max(dearest, step)
+        if dearest:
+            logarithms, total, counted = logarithms + math.log(cheapest), total + dearest, counted + 1
+    return (math.exp(logarithms / counted), total / counted) if counted else (move.penalty / 4, move.penalty / 4)
 
 
 @inline
@@ -69,9 +69,11 @@ def _change(annealer: Annealer, move: Move, index: int, choice: int) -> None:
 
 
 @kernel
-def anneal(annealer: Annealer, move: Move, chance: Chance, heat: float, work: int) -> None:
-    """Cool from `heat` times a typical step. The temperature follows the work done, so the work is bounded."""
-    hottest, fields = heat * _prepare(annealer, move), annealer.fields
+def anneal(annealer: Annealer, move: Move, chance: Chance, work: int) -> None:
+    """Cool from a random temperature. It follows the work done, so the work is bounded."""
+    (small_step, large_step), fields = _prepare(annealer, move), annealer.fields
+    coolest = tuning.COOLEST_START * small_step
+    hottest = coolest * (tuning.HOTTEST_START * large_step / coolest) ** uniform(chance)
     annealer.work = 0
     while annealer.work < work:
         left = 1 - annealer.work / work

@@ -43,7 +43,10 @@ class Qpbo(Struct):
 
 def fit_qpbo(qpbo: Qpbo, move: Move) -> None:
     """Make room for a move that has been tabulated."""
-    unknowns, pairs, products, largest = measure_reduction(move)
+    reserve_qpbo(qpbo, *measure_reduction(move))
+
+
+def reserve_qpbo(qpbo: Qpbo, unknowns: int, pairs: int, products: int, largest: int) -> None:
     fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
     fit_quadratic(qpbo.quadratic, unknowns, pairs, products, largest)
     for name, size in (("marks", unknowns), ("crossings", 2 * pairs), ("is_open", unknowns)):
