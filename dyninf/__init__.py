@@ -1,5 +1,6 @@
 """MAP inference, with lower bounds, on discrete factor graphs whose costs keep changing."""
 
+from dyninf import fusion
 from dyninf.api import Engine, fuse, solve
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
@@ -35,6 +36,7 @@ __all__ = [
     "costs_from_probabilities",
     "costs_from_scores",
     "fuse",
+    "fusion",
     "grid",
     "read",
     "solve",

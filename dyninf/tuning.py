@@ -51,6 +51,8 @@ FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits
 
 INFLATED = 1e6  # in s: a height that an edit lowers by more than this had inflated the messages
 
+FUSION_PATIENCE = 50  # moves in a row that gain nothing, after which `fusion.run` ends
+
 # When fusion runs, and for how much work.
 FUSION_PERIOD = 4  # rounds, while a region resists
 FUSION_SHARE = 0.5  # of that round's work

@@ -14,6 +14,7 @@ LAYERS = [
     {"cli"},
     {"learning", "video", "plot"},
     {"__init__"},
+    {"fusion"},
     {"api"},
     {"search", "io"},
     {"engine"},

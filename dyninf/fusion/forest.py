@@ -1,0 +1,143 @@
+"""Exact optimisation over a random induced forest, given the labels of all other nodes.
+
+A node joins only if at most one of its factors already holds a node of the forest. The order of
+joining thus has parents first, and that one factor leads to the root.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Bytes, Floats, Ints32, Struct, argmin, chain, entry, inline, kernel, lowest, span
+from dyninf.dual.region import Region, ends_around, enlist, fit_region, truncate
+from dyninf.dual.state import Dual, message_at
+from dyninf.fusion.inference import fresh_dual
+from dyninf.fusion.search import Generator, Search
+from dyninf.model.graph import NONE, Graph, is_decided, is_ruled_out, other_slot, rule_out, slots_of, unary_of
+from dyninf.model.potentials import add_slice, work_of
+from dyninf.model.potentials.base import COMPILED
+from dyninf.model.potentials.compiled import check_failures
+from dyninf.primal.chance import Chance, below, new_chance
+from dyninf.primal.rounding import _BROKEN, _add_conditioned
+
+_CLOSES_CYCLE = -2
+
+
+class _Trees(Struct):
+    dual: Dual  # the message at a node's parent slot holds the least cost of its subtree
+    region: Region
+    labels: Ints32
+    parent_slots: Ints32  # by node
+    frontier: Ints32
+    seen: Bytes
+
+
+@dataclass(frozen=True)
+class Forest(Generator):
+    """The best labels for a random induced forest, all other nodes keeping theirs. Never worse, so "base" suffices."""
+
+    def _proposals(self, search: Search) -> Iterator[Ints32]:
+        count = search.model.n_nodes
+        trees = _Trees(dual=fresh_dual(search), region=Region())
+        fit_region(trees.region, count)
+        for name in ("parent_slots", "frontier", "seen"):
+            trees.reserve(name, count)
+        chance = new_chance(int(search.rng.integers(2**31)))
+        while True:
+            trees.labels, trees.seen[:] = search.labels.copy(), 0
+            _grow(trees, search.rng.permutation(count).astype(np.int32), chance)
+            step = 0
+            while step < 2 * trees.region.size and search.seconds_left():
+                step = _optimise(trees, step)
+            check_failures(trees.dual.graph)
+            yield trees.labels
+
+
+@entry
+def _grow(trees: _Trees, roots: Ints32, chance: Chance) -> None:
+    """From each root in turn, try the nodes beside the tree in random order, each once."""
+    graph, region, frontier = trees.dual.graph, trees.region, trees.frontier
+    truncate(region, 0)
+    for root in roots:
+        waiting = _list(trees, root, 0)
+        while waiting:
+            picked = below(chance, waiting)
+            waiting -= 1
+            node, frontier[picked] = frontier[picked], frontier[waiting]
+            if is_decided(graph, node) and not is_ruled_out(graph, node, trees.labels[node]):
+                continue
+            trees.parent_slots[node] = _parent_slot(graph, region, node)
+            if trees.parent_slots[node] != _CLOSES_CYCLE:
+                enlist(region, node)
+                for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+                    for slot in slots_of(graph, graph.slots[own_slot].factor):
+                        waiting = _list(trees, graph.slots[slot].node, waiting)
+
+
+@inline
+def _list(trees: _Trees, node: int, waiting: int) -> int:
+    if trees.seen[node]:
+        return waiting
+    trees.frontier[waiting], trees.seen[node] = node, 1
+    return waiting + 1
+
+
+@kernel
+def _parent_slot(graph: Graph, region: Region, node: int) -> int:
+    """A compiled potential has no min-marginal, so it cannot link two nodes of the forest."""
+    parent, has_messages = NONE, False
+    for slot in chain(graph.slots, graph.nodes[node].first_link):
+        has_messages |= slot == graph.nodes[node].first_slot
+        if ends_around(graph, region, slot)[1]:  # the node has rank 0, so all of the forest comes after it
+            if parent != NONE or not has_messages:
+                return _CLOSES_CYCLE
+            parent = slot
+    return parent
+
+
+@entry
+def _optimise(trees: _Trees, step: int) -> int:
+    """Steps go from the leaves up to the roots, and then down. Does some from `step` on, and returns the next."""
+    dual, region, labels = trees.dual, trees.region, trees.labels
+    graph, work = dual.graph, 0
+    while step < 2 * region.size and work < tuning.LONGEST_CALL_WORK:
+        upward = step < region.size
+        node = region.nodes[region.size - 1 - step if upward else step - region.size]
+        parent_slot, costs = trees.parent_slots[node], span(dual.belief, 0, graph.nodes[node].count)
+        step += 1
+        if upward == (parent_slot != NONE):  # a root's subtree is priced on the way down, when it takes its label
+            work += _price_subtree(trees, node, costs)
+        elif not upward:
+            costs[:] = message_at(dual, parent_slot)
+            work += _add_factor(trees, parent_slot, costs)
+        if upward and parent_slot != NONE:
+            message_at(dual, parent_slot)[:] = costs
+        elif not upward and costs[labels[node]] > lowest(costs):
+            labels[node] = argmin(costs)
+    return step
+
+
+@kernel
+def _price_subtree(trees: _Trees, node: int, costs: Floats) -> int:
+    graph, work = trees.dual.graph, len(costs)
+    costs[:] = unary_of(graph, node)
+    rule_out(graph, node, costs)
+    for slot in chain(graph.slots, graph.nodes[node].first_link):
+        if slot != trees.parent_slots[node]:
+            work += _add_factor(trees, slot, costs)
+    return work
+
+
+@kernel
+def _add_factor(trees: _Trees, slot: int, costs: Floats) -> int:
+    """Add the least cost of a factor and of the subtrees of its later nodes. Returns the work."""
+    dual, graph = trees.dual, trees.dual.graph
+    factor, later = graph.slots[slot].factor, ends_around(graph, trees.region, slot)[1]
+    if not later and graph.factors[factor].order == 2 and graph.factors[factor].kind != COMPILED:
+        given = trees.labels[graph.slots[other_slot(graph, factor, slot)].node]
+        add_slice(graph, factor, slot, given, dual.never * _BROKEN, costs)
+        return 16 + len(costs)
+    _add_conditioned(dual, trees.region, slot, later, False, trees.labels, costs)
+    return work_of(graph, slot) if later else int(16 * len(costs) * graph.factors[factor].order)

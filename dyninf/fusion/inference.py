@@ -1,0 +1,160 @@
+"""Generators that take one step of an inference method and round its messages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Ints32, chain, entry
+from dyninf.api import Engine
+from dyninf.dual.region import Region, enlist, fit_region, truncate
+from dyninf.dual.state import Dual
+from dyninf.dual.sweeps import mplp, sweep
+from dyninf.fusion.propagation import decode, propagate_at_once, propagate_in_order
+from dyninf.fusion.search import Generator, Search, check_number
+from dyninf.model.graph import Graph
+from dyninf.model.potentials import work_of
+from dyninf.primal.rounding import round_region
+
+
+def fresh_dual(search: Search) -> Dual:
+    """With all messages 0."""
+    return Engine(search.model)._core.dual
+
+
+def _blocks(search: Search, graph: Graph, order: Ints32 | None = None) -> Iterator[Region]:
+    """All nodes as one region, or as several if one call would hold up a time limit or Ctrl-C."""
+    order = np.arange(graph.node_count, dtype=np.int32) if order is None else order
+    region = Region()
+    fit_region(region, graph.node_count)
+    while len(order) and search.seconds_left():
+        _take_block(graph, region, order)
+        yield region
+        order = order[region.size :]
+
+
+@entry
+def _take_block(graph: Graph, region: Region, nodes: Ints32) -> None:
+    truncate(region, 0)
+    work = 0
+    for node in nodes:
+        enlist(region, node)
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            work += work_of(graph, slot)
+        if work > tuning.REGION_WORK:
+            return
+
+
+@entry
+def _trws_step(dual: Dual, region: Region) -> None:
+    sweep(dual, region, 1, tuning.TRWS_SLACK, tuning.TRWS_SLACK)
+
+
+@entry
+def _mplp_step(dual: Dual, region: Region) -> None:
+    mplp(dual, region)
+
+
+@entry
+def _round(dual: Dual, region: Region, labels: Ints32) -> None:
+    round_region(dual, region, labels, False)
+
+
+@dataclass(frozen=True)
+class TRWS(Generator):
+    """One forward and backward pass of TRW-S (SRMP, above order 2)."""
+
+    def _proposals(self, search: Search) -> Iterator[Ints32]:
+        dual, labels = fresh_dual(search), search.labels.copy()
+        while True:
+            for region in _blocks(search, dual.graph):
+                _trws_step(dual, region)
+                _round(dual, region, labels)
+            yield labels
+
+
+@dataclass(frozen=True)
+class MPLP(Generator):
+    """One MPLP update of every factor."""
+
+    def _proposals(self, search: Search) -> Iterator[Ints32]:
+        dual, labels = fresh_dual(search), search.labels.copy()
+        while True:
+            for region in _blocks(search, dual.graph):
+                _mplp_step(dual, region)
+                _round(dual, region, labels)
+            yield labels
+
+
+@dataclass(frozen=True)
+class _BeliefPropagation(Generator):
+    damping: float
+
+    def __post_init__(self) -> None:
+        check_number("damping", self.damping, below=1)
+
+    def _proposals(self, search: Search) -> Iterator[Ints32]:
+        propagate = propagate_in_order if isinstance(self, SequentialBP) else propagate_at_once
+        dual, labels = fresh_dual(search), search.labels.copy()
+        outgoing = np.zeros(dual.graph.message_size)
+        while True:
+            for region in _blocks(search, dual.graph):
+                propagate(dual, region, outgoing, float(self.damping))
+                decode(dual, region, outgoing, labels)
+            yield labels
+
+
+@dataclass(frozen=True)
+class LoopyBP(_BeliefPropagation):
+    """One parallel step of min-sum belief propagation. A message keeps the share `damping` of its old value."""
+
+    damping: float = 0.5
+
+
+@dataclass(frozen=True)
+class SequentialBP(_BeliefPropagation):
+    """One forward and backward pass of min-sum belief propagation."""
+
+    damping: float = 0.0
+
+
+def _advance(engine: Engine, search: Search) -> bool:
+    """Solve for about one pass over the graph. Returns whether the engine has more to do."""
+    seconds, slots = search.seconds_left(), engine._graph.slot_count
+    result = engine.solve(time_limit=seconds, callback=lambda at: at.messages >= slots)
+    return result.status in ("interrupted", "time_limit")
+
+
+@dataclass(frozen=True)
+class Roundings(Generator):
+    """The engine's messages, rounded as it solves; then its answer; then roundings in random orders."""
+
+    def _proposals(self, search: Search) -> Iterator[Ints32]:
+        engine, labels = search.own_engine(), search.labels.copy()
+        dual = engine._core.dual
+        while _advance(engine, search):
+            for region in _blocks(search, dual.graph):
+                _round(dual, region, labels)
+            yield labels
+        yield engine._core.incumbent.labels[: len(labels)]
+        while True:
+            for region in _blocks(search, dual.graph, search.rng.permutation(len(labels)).astype(np.int32)):
+                _round(dual, region, labels)
+            yield labels
+
+
+@dataclass(frozen=True)
+class History(Generator):
+    """The columns of `Engine.label_history`, now and after each step of a solve. It ends when the solve does."""
+
+    def _proposals(self, search: Search) -> Iterator[Ints32]:
+        engine, awake = search.own_engine(), True
+        yield from _history(engine)
+        while awake:
+            awake = _advance(engine, search)
+            yield from _history(engine)
+
+
+def _history(engine: Engine) -> Iterator[Ints32]:
+    return iter(np.ascontiguousarray(engine.label_history().T, np.int32))
