@@ -80,7 +80,7 @@ def lay_out(compact: Compact, dual: Dual, region: Region, scale: float) -> bool:
                 earlier += 1
             elif after:
                 edge = graph.factors[factor]
-                size = abs(edge.weight) * graph.potentials[edge.potential].size
+                size = abs(edge.weight) * graph.potentials[edge.potential].magnitude
                 if edge.order != 2 or edge.kind == TABLE or size > tuning.LARGEST_COMPACT_COST * scale:
                     return False
                 compact.edges[later].potts_weight = edge.weight if edge.kind == POTTS else _NOT_POTTS

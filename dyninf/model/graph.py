@@ -47,7 +47,7 @@ POTENTIAL = np.dtype(
         ("entries", np.int64),
         ("cap", np.float64),
         ("typical", np.float64),  # difference between its costs
-        ("size", np.float64),  # of its largest finite cost
+        ("magnitude", np.float64),  # of its largest finite cost; a NumPy record has its own `size`
         ("low", np.float64),  # its lowest cost
         ("kind", np.int16),
         ("forbids", np.int16),  # it holds +inf

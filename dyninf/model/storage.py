@@ -77,7 +77,7 @@ def _tally_factor(graph: Graph, factor: int, sign: int) -> None:
     record = graph.factors[factor]
     potential = graph.potentials[record.potential]
     tally(graph.typical, octave_of(record.weight * potential.typical), sign)
-    tally(graph.sizes, octave_of(record.weight * potential.size), sign)
+    tally(graph.sizes, octave_of(record.weight * potential.magnitude), sign)
     if is_unbounded(graph, factor):
         graph.unbounded_count += sign
     if record.failed:  # an edit gives it a new chance

@@ -101,6 +101,7 @@ def test_energy_and_bound_hold_through_edits(options):
     assert engine._graph.potential_count < 300  # storage was compacted on the way
 
 
+@pytest.mark.interpreted
 def test_it_has_a_table_but_no_messages():
     engine = Engine(chain_model(weights=[2, 0]))
     expected = [2 * spread(np.array(labels), [1, 0.5]) for labels in np.ndindex(2, 3, 2)]
@@ -116,6 +117,7 @@ def test_an_unbounded_factor_has_a_finite_gap():
 
 
 @pytest.mark.parametrize("lowest", [1e30, 0.0, -1e30, -math.inf])
+@pytest.mark.interpreted
 def test_huge_costs_do_not_prove_infeasibility(lowest):
     model = Model(np.eye(2))
     model.add_factors([[0, 1]], Compiled(spread, [0, 1e30], lowest))
@@ -199,6 +201,7 @@ def test_outside_values_are_those_of_when_it_was_made():
     assert model.energy([0]) == pickle.loads(pickle.dumps(model)).energy([0]) == 11
 
 
+@pytest.mark.interpreted
 def test_copies_outlive_their_original():
     engine = Engine(chain_model())
     expected = engine.energy([1] * 5)

@@ -31,7 +31,7 @@ class Potential(ABC):
 def pack_formula(kind: int, cap: float, size: float) -> Packed:
     """A potential with no table, whose costs run from 0 to `size`."""
     record = np.zeros(1, POTENTIAL)
-    record["kind"], record["cap"], record["size"], record["typical"] = kind, cap, size, min(size, 1.0)
+    record["kind"], record["cap"], record["magnitude"], record["typical"] = kind, cap, size, min(size, 1.0)
     return Packed(record, np.empty(0))
 
 

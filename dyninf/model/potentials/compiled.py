@@ -61,7 +61,7 @@ class Compiled(Potential):
         records = np.zeros(len(rows), POTENTIAL).view(np.recarray)
         records.kind, records.at, records.entries = COMPILED, np.arange(len(rows)) * rows.shape[1], rows.shape[1]
         # The bound sees such a factor as the constant `lowest`, so that is the size that proofs need.
-        records["low"], records["size"] = lowest, abs(lowest) if lowest > -math.inf else 0.0
+        records["low"], records["magnitude"] = lowest, abs(lowest) if lowest > -math.inf else 0.0
         labels, callbacks = np.zeros(orders.max(initial=0), np.int64), Callbacks((self._callback,))
         bad = _sample(callbacks, records, rows.reshape(-1), orders, label_counts, labels, np.empty(_SAMPLES))
         if bad != NONE:

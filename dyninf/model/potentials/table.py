@@ -75,7 +75,7 @@ def pack_tables(costs: Floats, sizes: Ints) -> Packed:
 def _measure_tables(records: Records, costs: Floats) -> None:
     for record in records:
         table = span(costs, record.at, record.entries)
-        record.typical, record.size = measure(table)
+        record.typical, record.magnitude = measure(table)
         record.low = lowest(table)
         record.forbids = highest(table) == math.inf
 
