@@ -99,7 +99,7 @@ def reduce_move(quadratic: Quadratic, move: Move, products: int) -> None:
 @inline
 def _product(quadratic: Quadratic, variable: int, rest: int, buckets: Ints32) -> int:
     """Finds it, or makes it with weight 0."""
-    bucket = (variable * 0x3779B1 + (rest & 0x7FFFFFFF) * 0x2C1B3C6D) % len(buckets)
+    bucket = (int(variable) * 0x3779B1 + (int(rest) & 0x7FFFFFFF) * 0x2C1B3C6D) % len(buckets)
     index = buckets[bucket]
     while index != NONE:
         if quadratic.products[index].variable == variable and quadratic.products[index].rest == rest:
