@@ -74,3 +74,7 @@ FAVOUR = 8  # the most efficient tactic gets this much more work than one that g
 COOLEST_START, HOTTEST_START = 0.2, 1.0  # annealing, in small and in large steps of the move
 FINAL_TEMPERATURE = 0.1  # of the first
 MOST_POLISHES = 4
+
+# The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
+PIECE_LARGEST_TABLE = 2**16
+PIECE_ENTRIES = 2**22

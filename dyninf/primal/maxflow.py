@@ -12,7 +12,8 @@ from typing import Annotated
 
 import numpy as np
 
-from dyninf._jit import Ints32, Records, Struct, entry, inline, kernel, span
+from dyninf._jit import Records, Struct, entry, inline, kernel, span
+from dyninf.primal.ring import Ring, put, take
 
 SOURCE, FREE, SINK = 1, 0, -1  # a vertex's tree. Once the flow is maximal, FREE ones may all join either side.
 ROOT, _ORPHAN = -1, -2  # in place of a parent
@@ -37,14 +38,6 @@ VERTEX = np.dtype(
 ARC = np.dtype([("residual", np.float64), ("head", np.int32), ("reverse", np.int32)])
 
 
-class Ring(Struct):
-    """A queue that holds each vertex at most once."""
-
-    items: Ints32
-    front: int
-    back: int
-
-
 class Network(Struct):
     vertices: Annotated[Records, VERTEX]
     size: int
@@ -67,19 +60,6 @@ def fit_network(network: Network, vertices: int, edges: int) -> None:
     network.reserve("arcs", 2 * edges, 0)
     for ring in (network.active, network.orphans):
         ring.reserve("items", vertices + 1, 0)
-
-
-@inline
-def _put(ring: Ring, vertex: int) -> None:
-    ring.items[ring.back] = vertex
-    ring.back = ring.back + 1 if ring.back + 1 < len(ring.items) else 0
-
-
-@inline
-def _take(ring: Ring) -> int:
-    vertex = ring.items[ring.front]
-    ring.front = ring.front + 1 if ring.front + 1 < len(ring.items) else 0
-    return int(vertex)
 
 
 @inline
@@ -125,7 +105,7 @@ def add_edge(network: Network, tail: int, head: int, capacity: float, reverse_ca
 def activate(network: Network, vertex: int) -> None:
     if not network.vertices[vertex].is_active:
         network.vertices[vertex].is_active = 1
-        _put(network.active, vertex)
+        put(network.active, vertex)
 
 
 @inline
@@ -134,7 +114,7 @@ def _orphan(network: Network, vertex: int) -> None:
     record.parent = _ORPHAN
     if not record.is_listed:
         record.is_listed = 1
-        _put(network.orphans, vertex)
+        put(network.orphans, vertex)
 
 
 @inline
@@ -187,7 +167,7 @@ def push_flow(network: Network, most_work: int) -> bool:
         if network.orphans.front != network.orphans.back:
             _tick(network)
             while network.orphans.front != network.orphans.back:
-                _adopt(network, _take(network.orphans))
+                _adopt(network, take(network.orphans))
         bridge = -1
         while bridge < 0:
             if active.front == active.back:
@@ -197,7 +177,7 @@ def push_flow(network: Network, most_work: int) -> bool:
             vertex = active.items[active.front]
             bridge = _grow(network, vertex) if vertices[vertex].tree != FREE else -1
             if bridge < 0:
-                vertices[_take(active)].is_active = 0
+                vertices[take(active)].is_active = 0
         _augment(network, bridge)
 
 

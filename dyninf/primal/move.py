@@ -26,7 +26,7 @@ from dyninf._jit import (
     span,
     where,
 )
-from dyninf.model.graph import NONE, node_cost, slots_of
+from dyninf.model.graph import NONE, node_cost, other_slot, slots_of
 from dyninf.model.potentials import POTTS, TABLE, factor_cost
 from dyninf.primal.incumbent import Incumbent, adopt_proposal
 
@@ -94,7 +94,7 @@ def clear(move: Move) -> None:
 
 
 @inline
-def _start_variable(move: Move, node: int, count: int) -> None:
+def start_variable(move: Move, node: int, count: int) -> None:
     variable = move.variables[move.size]
     variable.node, variable.at, variable.count = node, move.label_count, count
     variable.first_end, variable.choice = NONE, 0
@@ -105,7 +105,7 @@ def _start_variable(move: Move, node: int, count: int) -> None:
 @inline
 def add_variable(move: Move, node: int) -> None:
     move.labels[move.label_count], move.nodes[move.size] = move.incumbent.labels[node], node
-    _start_variable(move, node, 1)
+    start_variable(move, node, 1)
     move.variable_of[node] = move.node_count = move.size
 
 
@@ -199,7 +199,11 @@ def tabulate(move: Move) -> bool:
     helpers = ends = entries = 0
     for variable in variables:
         for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
-            if variable.count > 1 and _leads(move, slot):
+            if _is_potts_pair(move, slot):
+                other = _free_variable(move, other_slot(graph, graph.slots[slot].factor, slot))
+                if other != NONE and variable.at < move.variables[other].at:
+                    ends, entries = ends + 2, entries + variable.count * move.variables[other].count
+            elif variable.count > 1 and _leads(move, slot):
                 order, size = _measure_term(move, graph.slots[slot].factor)
                 if not size:
                     helpers += variable.count
@@ -213,9 +217,12 @@ def tabulate(move: Move) -> bool:
     for variable in variables:
         for at in range(variable.at, variable.at + variable.count):
             move.costs[at] = node_cost(graph, variable.node, move.labels[at])
-    for variable in variables:
-        for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
-            if variable.count > 1 and _leads(move, slot):
+    for index in range(move.node_count):
+        variable = variables[index]
+        for slot in chain(graph.slots, graph.nodes[variable.node].first_link if variable.count > 1 else NONE):
+            if _is_potts_pair(move, slot):
+                _add_potts_pair(move, index, slot)
+            elif _leads(move, slot):
                 factor = graph.slots[slot].factor
                 if graph.factors[factor].order <= 2 or _measure_term(move, factor)[1]:
                     _add_table(move, factor)
@@ -236,12 +243,12 @@ def _candidates_in(move: Move, own_slot: int) -> int:
 
 
 @inline
-def _stage_end(move: Move, position: int, variable: int) -> None:
+def stage_end(move: Move, position: int, variable: int) -> None:
     move.ends[move.end_count + position].variable = variable
 
 
-@kernel
-def _keep_term(move: Move, order: int, entries: int) -> None:
+@inline
+def keep_term(move: Move, order: int, entries: int) -> None:
     """Link in the staged ends, and the table written after the last one."""
     term = move.terms[move.term_count]
     term.at, term.entries, term.first_end, term.order = move.table_size, entries, move.end_count, order
@@ -263,7 +270,7 @@ def _add_table(move: Move, factor: int) -> None:
     for slot in slots_of(graph, factor):
         free = _free_variable(move, slot)
         if free != NONE:
-            _stage_end(move, order, free)
+            stage_end(move, order, free)
             order, entries = order + 1, entries * move.variables[free].count
     table, varies = span(move.tables, move.table_size, entries), False
     for index in range(entries):  # an odometer, which ends back at the incumbent's labels
@@ -276,10 +283,39 @@ def _add_table(move: Move, factor: int) -> None:
             if variable.choice:
                 break
     if varies and order > 1:
-        _keep_term(move, order, entries)
+        keep_term(move, order, entries)
     elif varies:
         costs = costs_of(move, move.ends[move.end_count].variable)
         costs[:] = costs + table
+
+
+@inline
+def _is_potts_pair(move: Move, slot: int) -> bool:
+    record = move.incumbent.graph.factors[move.incumbent.graph.slots[slot].factor]
+    return bool(record.kind == POTTS and record.order == 2)
+
+
+@inline
+def _add_potts_pair(move: Move, variable: int, own_slot: int) -> None:
+    """What `_add_table` would do, without its odometer: the common case."""
+    graph, own = move.incumbent.graph, move.variables[variable]
+    factor = graph.slots[own_slot].factor
+    weight, slot = graph.factors[factor].weight, other_slot(graph, factor, own_slot)
+    other = _free_variable(move, slot)
+    if other == NONE:
+        given = move.incumbent.labels[graph.slots[slot].node]
+        for at in range(own.at, own.at + own.count):
+            move.costs[at] += weight * (move.labels[at] != given)
+    elif variable < other:
+        at, matches = move.table_size, 0
+        for label in span(move.labels, own.at, own.count):
+            for given in span(move.labels, move.variables[other].at, move.variables[other].count):
+                move.tables[at] = weight * (label != given)
+                at, matches = at + 1, matches + (label == given)
+        if matches and weight:
+            stage_end(move, 0, variable)
+            stage_end(move, 1, other)
+            keep_term(move, 2, at - move.table_size)
 
 
 @kernel
@@ -292,7 +328,7 @@ def _add_agreement(move: Move, factor: int, label: int) -> None:
             says_so = 1
             if _free_variable(move, slot) == NONE:
                 return
-    _start_variable(move, NONE, 2)
+    start_variable(move, NONE, 2)
     costs_of(move, helper)[says_so], costs_of(move, helper)[1 - says_so] = 0.0, weight
     for slot in slots_of(graph, factor):
         free = _free_variable(move, slot)
@@ -302,9 +338,9 @@ def _add_agreement(move: Move, factor: int, label: int) -> None:
             table[:] = 0
             for choice in range(count):
                 table[says_so * count + choice] = weight if move.labels[at + choice] != label else 0.0
-            _stage_end(move, 0, helper)
-            _stage_end(move, 1, free)
-            _keep_term(move, 2, 2 * count)
+            stage_end(move, 0, helper)
+            stage_end(move, 1, free)
+            keep_term(move, 2, 2 * count)
 
 
 @inline

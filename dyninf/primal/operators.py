@@ -10,11 +10,15 @@ from dyninf._jit import Ints, Ints32, entry
 from dyninf.model.graph import Graph
 from dyninf.model.sums import new_sum, value_of
 from dyninf.model.view import energy_of
+from dyninf.primal.flipper import Flipper, flip
+from dyninf.primal.ilp import PieceSolver
 from dyninf.primal.incumbent import fit_incumbent, new_incumbent
-from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move, tabulate
+from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move, tabulate
 from dyninf.primal.qpbo import Qpbo, fit_qpbo, resume_qpbo, start_qpbo
+from dyninf.primal.ring import Ring
 
 OPERATORS = ("base", "qpbo", "lazy", "ilp")
+_COLLAPSE = 2.0**-10  # a move whose cost falls to this share had too few digits for what is left
 
 
 class Fuser:
@@ -35,6 +39,7 @@ class Fuser:
         self._incumbent = new_incumbent(graph)
         fit_incumbent(self._incumbent, graph.node_count)
         self._move, self._qpbo = Move(incumbent=self._incumbent), Qpbo()
+        self._flipper, self._pieces = Flipper(queue=Ring()), PieceSolver(self._move)
         self._take(labels, self._price(labels))
 
     @property
@@ -57,9 +62,27 @@ class Fuser:
                 self._take(proposal, total)
         if self.operator == "qpbo":
             for other in others:
-                if self._span([other]) and self._cut(deadline) >= 0:
-                    adopt(self._move)
+                self._improve([other], deadline)
+        elif self.operator != "base" and others:
+            self._improve(others, deadline)
         return _is_better(self._incumbent.energy, before)
+
+    def _improve(self, others: list[Ints32], deadline: float) -> None:
+        move, inputs = self._move, [self.labels.copy(), *others]
+        while time.perf_counter() < deadline and self._span(others):
+            if self.operator == "lazy":
+                flip(self._flipper, move, self.depth, deadline)
+            elif self.operator == "qpbo":
+                self._cut(deadline)
+            elif move.variables["count"][: move.size].max() > 2:
+                self._pieces.solve(np.ones(move.size, np.uint8), deadline)
+            elif self._cut(deadline) > 0:
+                self._pieces.solve(self._qpbo.is_open, deadline)
+            energy = self._incumbent.energy.copy()
+            adopt(move)
+            if not (_is_better(self._incumbent.energy, energy) and cost_of_choices(move) < _COLLAPSE * move.excess):
+                break
+            others = inputs
 
     def _price(self, labels: Ints32) -> Ints:
         total = new_sum()

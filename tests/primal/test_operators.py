@@ -8,7 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dyninf
+from dyninf.primal.move import adopt, cost_of_choices
 from dyninf.primal.operators import OPERATORS, Fuser
+from dyninf.primal.program import solve_program
+from dyninf.primal.qpbo import NO_ROOM, UNFINISHED, Qpbo, fit_qpbo, solve_qpbo
 from tests.support import strategies
 from tests.support.oracle import Factor, Potential, Problem
 
@@ -112,3 +115,154 @@ def test_qpbo_agrees_with_thinqpbo(repulsive):
     _, choices, is_open = after_qpbo(model)
     assert (np.where(is_open, -1, choices) == expected)[(expected >= 0) | bool(repulsive)].all()
     assert is_open.any() == (repulsive >= 0.2) or repulsive == 0.02
+
+
+def move_space(inputs):
+    return map(np.array, itertools.product(*(set(column) for column in np.transpose(inputs))))
+
+
+def frustrated(nodes, labels, seed=0):
+    """A complete graph, on which QPBO labels nothing."""
+    rng = np.random.default_rng(seed)
+    problem = Problem(list(0.1 * rng.normal(size=(nodes, labels))))
+    for index, pair in enumerate(itertools.combinations(range(nodes), 2)):
+        problem.factors[index] = Factor(pair, Potential("Potts"), rng.normal())
+    return problem
+
+
+def best_in_move(problem, inputs):
+    return problem.energies()[np.ix_(*map(np.unique, np.transpose(inputs)))].min()
+
+
+@given(moves())
+def test_ilp_is_optimal(move):
+    problem, inputs = move
+    fused = dyninf.fuse(problem.model(), *inputs, operator="ilp")
+    assert problem.energy(fused) == pytest.approx(best_in_move(problem, inputs), rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_ilp_is_optimal_on_what_qpbo_leaves(seed):
+    problem = binary_problem(seed, nodes=14, factors=14, orders=(2, 2, 3), tied=seed % 2)
+    fused = dyninf.fuse(problem.model(), [0] * 14, [1] * 14, operator="ilp")
+    assert problem.energy(fused) == pytest.approx(problem.energies().min())
+
+
+def test_ilp_is_optimal_where_elimination_is_not():
+    problem = frustrated(19, 2)
+    fused = dyninf.fuse(problem.model(), [0] * 19, [1] * 19, operator="ilp")
+    assert problem.energy(fused) == pytest.approx(problem.energies().min())
+
+
+@given(moves(strategies.MODERATE))
+def test_highs_proves_the_optimum_of_any_move(move):
+    problem, inputs = move
+    first, *others = inputs.astype(np.int32)
+    fuser = Fuser(problem.model()._graph, first)
+    fuser._span(others)
+    bound, is_optimal = solve_program(fuser._move)
+    assert is_optimal
+    assert 0 <= cost_of_choices(fuser._move) - bound <= 1e-9 * fuser._move.excess
+    adopt(fuser._move)
+    assert fuser.energy == pytest.approx(best_in_move(problem, inputs))
+
+
+def test_highs_cut_short_claims_no_proof():
+    fuser = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32))
+    fuser._span([np.ones(70, np.int32)])
+    bound, is_optimal = solve_program(fuser._move, 0.2)
+    assert not is_optimal
+    assert 0 <= bound < cost_of_choices(fuser._move) <= fuser._move.excess + 1e-9
+
+
+@given(moves(strategies.PLAIN, most=3), st.integers(1, 4))
+def test_the_lazy_flipper_ends_with_no_improving_flip(move, depth):
+    problem, inputs = move
+    fused, energies = dyninf.fuse(problem.model(), *inputs, operator="lazy", depth=depth), problem.energies()
+    near = [energies[tuple(labels)] for labels in move_space(inputs) if (labels != fused).sum() <= depth]
+    assert problem.energy(fused) == pytest.approx(min(near), abs=1e-9)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 10**30])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_lazy_flipper_on_a_larger_move(seed, depth):
+    problem = binary_problem(seed, nodes=12, factors=25)
+    fused, energies = dyninf.fuse(problem.model(), [0] * 12, [1] * 12, operator="lazy", depth=depth), problem.energies()
+    near = min(depth, 12) >= (fused != np.indices(energies.shape).T).sum(axis=-1).T
+    assert problem.energy(fused) == pytest.approx(energies[near].min())
+
+
+@pytest.mark.parametrize("operator", ["qpbo", "ilp"])
+@pytest.mark.parametrize("weight", [0.5, 4, 30, 1e15])
+def test_a_wide_potts_factor_is_fused_optimally(weight, operator):
+    costs = np.random.default_rng(0).normal(size=(16, 2))
+    problem = Problem(list(costs), {0: Factor(tuple(range(16)), Potential("Potts"), weight)})
+    fused = dyninf.fuse(problem.model(), [0] * 16, [1] * 16, operator=operator)
+    assert problem.energy(fused) == pytest.approx(problem.optimum())
+
+
+@pytest.mark.parametrize("operator", OPERATORS[1:])
+@pytest.mark.parametrize("large", [1e12, 1e20, np.inf])
+def test_two_bad_labellings_fuse_into_a_good_one_to_the_last_digit(operator, large):
+    model = dyninf.Model([[large, 0], [0, large], [0, 1e-3], [2e-3, 0]])
+    model.add_factors([[2, 3]], dyninf.Table([[0, large], [large, 0]]))
+    assert dyninf.fuse(model, [0] * 4, [1] * 4, operator=operator).tolist() == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_a_fuser_tracks_its_energy_and_its_progress(operator):
+    rng = np.random.default_rng(0)
+    model = dyninf.grid(rng.random((9, 9, 5)), dyninf.TruncatedLinear(2), weights=0.2)
+    fuser = Fuser(model._graph, np.zeros(81, np.int32), operator)
+    for count in (1, 3, 1, 2, 1):
+        before = fuser.energy
+        improved = fuser.fuse(*rng.integers(0, 5, (count, 81), np.int32))
+        assert (improved, fuser.energy) == (fuser.energy < before, model.energy(fuser.labels))
+    assert not fuser.fuse(fuser.labels)
+    assert not fuser.fuse()
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_with_no_time_the_best_input_comes_back(operator):
+    model = dyninf.Model([[0, 1], [3, 0]])
+    assert dyninf.fuse(model, [0, 0], [1, 1], operator=operator, time_limit=0).tolist() == [1, 1]
+    assert dyninf.fuse(dyninf.Model([]), [], [], operator=operator).shape == (0,)
+
+
+def test_qpbo_changes_nothing_without_work_or_room():
+    move = after_qpbo(binary_problem(0).model())[0]._move
+    move.variables["choice"], qpbo = 1, Qpbo()
+    assert solve_qpbo(qpbo, move, 10**9) == NO_ROOM
+    fit_qpbo(qpbo, move)
+    assert solve_qpbo(qpbo, move, 0) == UNFINISHED
+    assert move.variables["choice"].all()
+    assert solve_qpbo(qpbo, move, 10**9) >= 0
+
+
+def test_an_engine_lends_its_current_costs_and_is_not_changed():
+    engine = dyninf.Engine(dyninf.grid(np.tile([0.0, 1.0], (2, 3, 1)), dyninf.Potts(), weights=0.1))
+    engine.solve()
+    engine.clamp([4], [1])
+    assert dyninf.fuse(engine, np.zeros((2, 3)), np.ones(6)).tolist() == [[0, 0, 0], [0, 1, 0]]
+    assert engine.solve().changed.tolist() == [4]
+
+
+@pytest.mark.parametrize(
+    ("labellings", "options", "message"),
+    [
+        (([0], [0, 0]), {}, "labels_a has shape"),
+        (([0, 0], [0, 2]), {}, r"labels_b\[1\] is 2"),
+        (([0, 0], [0, 0], [-1, 0]), {}, r"more\[0\]\[0\] is -1"),
+        (([0, 0], [1, 1]), {"operator": "icm"}, "operator is 'icm'"),
+        (([0, 0], [1, 1]), {"depth": 0}, "depth is 0"),
+        (([0, 0], [1, 1]), {"time_limit": np.nan}, "time_limit is nan"),
+    ],
+)
+def test_bad_arguments_are_refused(labellings, options, message):
+    with pytest.raises(ValueError, match=message):
+        dyninf.fuse(dyninf.Model(np.zeros((2, 2))), *labellings, **options)
+
+
+def test_only_models_and_engines_are_fused():
+    with pytest.raises(TypeError, match="model must be"):
+        dyninf.fuse(np.zeros((2, 2)), [0, 0], [1, 1])

@@ -1,0 +1,59 @@
+"""Optimal fusion: each piece that persistency leaves open is solved by elimination, or else by HiGHS."""
+
+import time
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Bytes, entry
+from dyninf.primal.chance import Chance, new_chance
+from dyninf.primal.elimination import MOST_VARIABLES, Elimination, eliminate, fit_elimination
+from dyninf.primal.move import Move
+from dyninf.primal.pieces import Pieces, cut_out, paste, split
+from dyninf.primal.program import solve_program
+
+
+class PieceSolver:
+    """Keeps its buffers from one move to the next."""
+
+    def __init__(self, move: Move) -> None:
+        self._move, self._pieces = move, Pieces(piece=Move(incumbent=move.incumbent))
+        self._elimination, self._chance = Elimination(), new_chance(0)
+
+    def solve(self, is_open: Bytes, deadline: float) -> bool:
+        """Improve the choices of the open variables. Returns whether they are optimal, given the others."""
+        move, pieces = self._move, self._pieces
+        split(pieces, move, is_open)
+        largest = max(tuning.PIECE_LARGEST_TABLE, int(move.variables["count"][: move.size].max(initial=0)))
+        fit_elimination(
+            self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.PIECE_ENTRIES
+        )
+        is_solved, done = np.zeros(pieces.count, np.uint8), 0
+        while done < pieces.count and time.perf_counter() < deadline:
+            done = _eliminate_pieces(pieces, move, self._elimination, self._chance, is_solved, done)
+        sizes, hard = np.diff(pieces.starts[: pieces.count + 1]), np.flatnonzero(is_solved == 0)
+        for position, index in enumerate(hard[sizes[hard].argsort(kind="stable")]):
+            # Small ones first: what they leave of their share goes to the large ones.
+            seconds = (deadline - time.perf_counter()) / (len(hard) - position)
+            if seconds <= 0:
+                break
+            cut_out(pieces, move, index)
+            is_solved[index] = solve_program(pieces.piece, seconds).is_optimal
+            paste(pieces, move, index)
+        return bool(is_solved.all())
+
+
+@entry
+def _eliminate_pieces(
+    pieces: Pieces, move: Move, elimination: Elimination, chance: Chance, is_solved: Bytes, first: int
+) -> int:
+    """Returns the piece to go on from. One that is too tangled still gains, and HiGHS starts from that."""
+    stop = elimination.work + tuning.LONGEST_CALL_WORK
+    for index in range(first, pieces.count):
+        if elimination.work > stop:
+            return index
+        if pieces.starts[index + 1] - pieces.starts[index] <= MOST_VARIABLES:
+            cut_out(pieces, move, index)
+            is_solved[index] = eliminate(elimination, pieces.piece, chance, tuning.PIECE_LARGEST_TABLE)
+            paste(pieces, move, index)
+    return pieces.count
