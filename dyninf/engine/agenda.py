@@ -90,6 +90,13 @@ def next_awake(agenda: Agenda) -> int:
     return NONE
 
 
+@kernel
+def dismiss_all(agenda: Agenda) -> None:
+    for index in range(agenda.head, agenda.tail):
+        agenda.efforts[agenda.queue[index]].ticket = 0
+    agenda.head = agenda.tail = agenda.turn_end = 0
+
+
 @inline
 def _start_region(agenda: Agenda, region: Region, seed: int) -> None:
     agenda.halo = agenda.rounds = agenda.sweeps = region.work = region.footprint = 0

@@ -135,6 +135,12 @@ def is_proved(core: Core) -> bool:
 
 
 @inline
+def is_settled(core: Core) -> bool:
+    """Proved, with so much to spare that the gaps left can be forgotten and later edits still be proved."""
+    return core.bound == math.inf or core.energy - core.bound <= core.tolerance / 8
+
+
+@inline
 def relative_gap(energy: float, bound: float) -> float:
     if energy == math.inf:
         return 0.0 if bound == math.inf else math.inf

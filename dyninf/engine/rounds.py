@@ -9,8 +9,8 @@ from dyninf.dual.forests import ANY, BY_SCORE, LEAST_RECENT, choose_forest, coll
 from dyninf.dual.region import ends_around, is_tree, members, sort_by_id, truncate
 from dyninf.dual.scores import factor_gap, node_gap, rescore_node
 from dyninf.dual.sweeps import mplp, stars, sweep
-from dyninf.engine.agenda import grow_region, is_full, next_awake, requeue, take_whole_graph
-from dyninf.engine.core import Core, is_proved, read_sums, relative_gap
+from dyninf.engine.agenda import dismiss_all, grow_region, is_full, next_awake, requeue, take_whole_graph
+from dyninf.engine.core import Core, is_proved, is_settled, read_sums, relative_gap
 from dyninf.engine.ledger import grant
 from dyninf.model.graph import NONE, slots_of
 from dyninf.primal.incumbent import adopt_proposal
@@ -26,9 +26,12 @@ _FOREST_PASSES = 3
 
 @inline
 def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
-    if core.work >= stop_at_work or core.ledger.allowance > 0:
+    if is_settled(core):
+        core.ledger.allowance = 0
+        if core.bound < math.inf:  # lifting a constraint must find the rest still awake
+            dismiss_all(core.agenda)
         return False
-    if is_proved(core) or relative_gap(core.energy, core.bound) <= gap:
+    if core.work >= stop_at_work or core.ledger.allowance > 0 or relative_gap(core.energy, core.bound) <= gap:
         return False
     return next_awake(core.agenda) != NONE
 

@@ -52,16 +52,15 @@ class Run:
                 awake = run(core, work, self.gap)
             progress = self.record()
             stop = self.callback is not None and self.callback(progress)
-            if is_proved(core):
-                return "infeasible" if progress.bound == math.inf else "optimal"
-            if relative_gap(progress.energy, progress.bound) <= self.gap:
-                return "gap"
-            if stop:
-                return "interrupted"
-            if not awake and core.ledger.allowance <= 0:
-                return "stalled"
-            if time.perf_counter() - self.started >= self.time_limit:
-                return "time_limit"
+            busy = awake or core.ledger.allowance > 0
+            late = time.perf_counter() - self.started >= self.time_limit
+            if progress.bound == math.inf:
+                return "infeasible"
+            near_enough = relative_gap(progress.energy, progress.bound) <= self.gap
+            if near_enough or stop or late or not busy:
+                if is_proved(core):
+                    return "optimal"
+                return "gap" if near_enough else "interrupted" if stop else "time_limit" if busy else "stalled"
             work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
 
     def wake_sleepers(self) -> Status:

@@ -170,3 +170,10 @@ def test_results_stay_right_through_later_edits_read_or_not():
         np.testing.assert_array_equal(result.labels, labels)
         np.testing.assert_array_equal(result.changed, changed)
         assert result.energy == checks.close_to(energy)
+
+
+def test_a_proof_leaves_no_work_for_the_next_edit():
+    for seed in range(20):
+        engine = dyninf.Engine(dyninf.grid(examples.blocks(32, 32, seed=seed), dyninf.Potts(), 0.5))
+        if engine.solve().status == "optimal":
+            assert engine._core.agenda.head == engine._core.agenda.tail
