@@ -8,6 +8,7 @@ from dyninf import tuning
 from dyninf._jit import Bytes, entry
 from dyninf.primal.chance import Chance, new_chance
 from dyninf.primal.elimination import MOST_VARIABLES, Elimination, eliminate, fit_elimination
+from dyninf.primal.flipper import Flipper, flip
 from dyninf.primal.move import Move
 from dyninf.primal.pieces import Pieces, cut_out, paste, split
 from dyninf.primal.program import solve_program
@@ -16,9 +17,9 @@ from dyninf.primal.program import solve_program
 class PieceSolver:
     """Keeps its buffers from one move to the next."""
 
-    def __init__(self, move: Move) -> None:
+    def __init__(self, move: Move, flipper: Flipper) -> None:
         self._move, self._pieces = move, Pieces(piece=Move(incumbent=move.incumbent))
-        self._elimination, self._chance = Elimination(), new_chance(0)
+        self._elimination, self._chance, self._flipper = Elimination(), new_chance(0), flipper
 
     def solve(self, is_open: Bytes, deadline: float) -> bool:
         """Improve the choices of the open variables. Returns whether they are optimal, given the others."""
@@ -38,7 +39,9 @@ class PieceSolver:
             if seconds <= 0:
                 break
             cut_out(pieces, move, index)
-            is_solved[index] = solve_program(pieces.piece, seconds).is_optimal
+            stop = time.perf_counter() + seconds
+            flip(self._flipper, pieces.piece, 2, stop)  # cut short, HiGHS often returns its start
+            is_solved[index] = solve_program(pieces.piece, stop - time.perf_counter()).is_optimal
             paste(pieces, move, index)
         return bool(is_solved.all())
 
@@ -47,7 +50,7 @@ class PieceSolver:
 def _eliminate_pieces(
     pieces: Pieces, move: Move, elimination: Elimination, chance: Chance, is_solved: Bytes, first: int
 ) -> int:
-    """Returns the piece to go on from. One that is too tangled still gains, and HiGHS starts from that."""
+    """Returns the piece to go on from. One that is too tangled still gains."""
     stop = elimination.work + tuning.LONGEST_CALL_WORK
     for index in range(first, pieces.count):
         if elimination.work > stop:

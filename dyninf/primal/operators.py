@@ -14,7 +14,9 @@ from dyninf.primal.flipper import Flipper, flip
 from dyninf.primal.ilp import PieceSolver
 from dyninf.primal.incumbent import fit_incumbent, new_incumbent
 from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move, tabulate
-from dyninf.primal.qpbo import Qpbo, fit_qpbo, resume_qpbo, start_qpbo
+from dyninf.primal.pairwise import price_pairs, take_cut
+from dyninf.primal.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
+from dyninf.primal.reduction import fit_quadratic
 from dyninf.primal.ring import Ring
 
 OPERATORS = ("base", "qpbo", "lazy", "ilp")
@@ -39,8 +41,10 @@ class Fuser:
         self._incumbent = new_incumbent(graph)
         fit_incumbent(self._incumbent, graph.node_count)
         self._move, self._qpbo = Move(incumbent=self._incumbent), Qpbo()
-        self._flipper, self._pieces = Flipper(queue=Ring()), PieceSolver(self._move)
-        self._take(labels, self._price(labels))
+        self._flipper = Flipper(queue=Ring())
+        self._pieces = PieceSolver(self._move, self._flipper)
+        self.labels[:] = self._incumbent.proposal[: len(labels)] = labels
+        self._is_priced = False
 
     @property
     def labels(self) -> Ints32:
@@ -49,12 +53,36 @@ class Fuser:
 
     @property
     def energy(self) -> float:
-        return value_of(self._incumbent.energy)
+        return value_of(self._total())
 
     def fuse(self, *proposals: Ints32, seconds: float = math.inf) -> bool:
         """Returns whether the labelling improved. When time runs out, the best so far is kept."""
         deadline = time.perf_counter() + min(seconds, self.time_limit)
-        before, others = self._incumbent.energy.copy(), list(proposals)
+        improved = None
+        if self.operator == "qpbo" and len(proposals) == 1:
+            improved = self._fuse_pairwise(proposals[0], deadline)
+        if improved is None:
+            improved = self._fuse_any(proposals, deadline)
+        return improved
+
+    def _fuse_pairwise(self, other: Ints32, deadline: float) -> bool | None:
+        """None if the move is not one for the short way, or if time ran out."""
+        qpbo, graph = self._qpbo, self._incumbent.graph
+        fit_quadratic(qpbo.quadratic, graph.node_count, graph.factor_count, 0, 0)
+        if not price_pairs(qpbo.quadratic, self._incumbent, other):
+            return None
+        fit_cut(qpbo, qpbo.quadratic.size, qpbo.quadratic.pair_count)
+        build_network(qpbo)
+        while time.perf_counter() < deadline:
+            if cut_network(qpbo, tuning.LONGEST_CALL_WORK):
+                was_priced, self._is_priced = self._is_priced, False
+                improved = take_cut(qpbo, self._incumbent, other)
+                self._is_priced = was_priced and not improved
+                return improved
+        return None
+
+    def _fuse_any(self, proposals: tuple[Ints32, ...], deadline: float) -> bool:
+        before, others = self._total().copy(), list(proposals)
         for position, proposal in enumerate(proposals):
             total = self._price(proposal)
             if _is_better(total, self._incumbent.energy):
@@ -84,6 +112,11 @@ class Fuser:
                 break
             others = inputs
 
+    def _total(self) -> Ints:
+        if not self._is_priced:
+            self._incumbent.energy, self._is_priced = self._price(self.labels), True
+        return self._incumbent.energy
+
     def _price(self, labels: Ints32) -> Ints:
         total = new_sum()
         energy_of(self._incumbent.graph, labels, total)
@@ -97,6 +130,7 @@ class Fuser:
         """Make the move between the labelling and `others`. False if they are all the same."""
         move, nodes = self._move, len(self.labels)
         room = nodes, nodes * (1 + len(others))
+        self._total()  # `adopt` keeps it current from here
         clear(move)
         fit_move(move, *room)
         _add_differences(move, np.concatenate(others), len(others))

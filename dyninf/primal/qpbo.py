@@ -23,8 +23,10 @@ from dyninf.primal.maxflow import (
 )
 from dyninf.primal.move import Move
 from dyninf.primal.reduction import Quadratic, fit_quadratic, measure_reduction, reduce_move
+from dyninf.primal.scratch import reserve_scratch
 
 UNFINISHED, NO_ROOM = -1, -2
+OPEN = 2  # a verdict, beside 0 and 1
 _BUILDING_WORK = 25  # for each unknown and each pair
 
 
@@ -47,10 +49,15 @@ def fit_qpbo(qpbo: Qpbo, move: Move) -> None:
 
 
 def reserve_qpbo(qpbo: Qpbo, unknowns: int, pairs: int, products: int, largest: int) -> None:
-    fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
     fit_quadratic(qpbo.quadratic, unknowns, pairs, products, largest)
+    fit_cut(qpbo, unknowns, pairs)
+
+
+def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
+    """Make room for `build_network`."""
+    fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
     for name, size in (("marks", unknowns), ("crossings", 2 * pairs), ("is_open", unknowns)):
-        qpbo.reserve(name, size, 0)
+        reserve_scratch(qpbo, name, size)
 
 
 @entry
@@ -77,6 +84,15 @@ def start_qpbo(qpbo: Qpbo, move: Move) -> bool:
     ):
         return False
     reduce_move(quadratic, move, products)
+    build_network(qpbo)
+    qpbo.work += _BUILDING_WORK * products
+    return True
+
+
+@entry
+def build_network(qpbo: Qpbo) -> None:
+    """From `qpbo.quadratic`."""
+    quadratic, network = qpbo.quadratic, qpbo.network
     begin(network, quadratic.size)
     _merge_pairs(qpbo)
     lay_out(network)
@@ -93,8 +109,7 @@ def start_qpbo(qpbo: Qpbo, move: Move) -> bool:
                 qpbo.crossings[2 * qpbo.crossing_count], qpbo.crossings[2 * qpbo.crossing_count + 1] = index, arc
                 qpbo.crossing_count += 1
     plant(network)
-    qpbo.work += _BUILDING_WORK * (2 * quadratic.size + quadratic.pair_count + products)
-    return True
+    qpbo.work += _BUILDING_WORK * (2 * quadratic.size + quadratic.pair_count)
 
 
 @inline
@@ -120,23 +135,37 @@ def _merge_pairs(qpbo: Qpbo) -> None:
 @entry
 def resume_qpbo(qpbo: Qpbo, move: Move, most_work: int) -> int:
     """Go on after `start_qpbo`, or after this returned UNFINISHED. Returns as `solve_qpbo` does."""
-    network, size, started = qpbo.network, qpbo.quadratic.size, qpbo.network.work
-    while True:
-        finished = push_flow(network, most_work - (network.work - started))
-        if not finished or not qpbo.crossing_count or network.size > size:
-            break
-        _mirror(qpbo)
-    qpbo.work += network.work - started
-    if not finished:
+    if not cut_network(qpbo, most_work):
         return UNFINISHED
     unlabelled = 0
     for index in range(move.size):
-        variable, is_one = move.variables[index], network.vertices[index].tree == SINK
-        is_zero = network.vertices[size + index].tree == SINK if qpbo.crossing_count else not is_one
-        variable.choice = int(is_one and not is_zero)
-        qpbo.is_open[index] = int(is_one == is_zero and variable.count > 1)
+        variable, verdict = move.variables[index], verdict_on(qpbo, index)
+        variable.choice = int(verdict == 1)
+        qpbo.is_open[index] = int(verdict == OPEN and variable.count > 1)
         unlabelled += qpbo.is_open[index]
     return unlabelled
+
+
+@entry
+def cut_network(qpbo: Qpbo, most_work: int) -> bool:
+    """Go on after `build_network`. Returns whether the cut is found."""
+    network, started = qpbo.network, qpbo.network.work
+    while True:
+        finished = push_flow(network, most_work - (network.work - started))
+        if not finished or not qpbo.crossing_count or network.size > qpbo.quadratic.size:
+            break
+        _mirror(qpbo)
+    qpbo.work += network.work - started
+    return finished
+
+
+@inline
+def verdict_on(qpbo: Qpbo, unknown: int) -> int:
+    """Once the cut is found: 0, 1 or OPEN."""
+    vertices = qpbo.network.vertices
+    is_one = vertices[unknown].tree == SINK
+    is_zero = vertices[qpbo.quadratic.size + unknown].tree == SINK if qpbo.crossing_count else not is_one
+    return OPEN if is_one == is_zero else int(is_one)
 
 
 @kernel

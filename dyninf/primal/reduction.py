@@ -12,6 +12,7 @@ import numpy as np
 from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, highest, inline, kernel, span
 from dyninf.model.graph import NONE
 from dyninf.primal.move import Move, ends_of, table_of
+from dyninf.primal.scratch import reserve_scratch
 
 _ROUNDING = 2.0**-50  # of a table's costs: a smaller coefficient is what their differences left over
 
@@ -55,11 +56,11 @@ def measure_reduction(move: Move) -> tuple[int, int, int, int]:
 def fit_quadratic(quadratic: Quadratic, unknowns: int, pairs: int, products: int, largest: int) -> None:
     sizes = {"unknowns": unknowns, "pairs": pairs, "products": products, "buckets": products}
     for name, size in (sizes | {"coefficients": largest, "subsets": largest}).items():
-        quadratic.reserve(name, size, 0)
+        reserve_scratch(quadratic, name, size)
 
 
 @inline
-def _add_unknown(quadratic: Quadratic, slope: float) -> int:
+def add_unknown(quadratic: Quadratic, slope: float) -> int:
     unknown = quadratic.unknowns[quadratic.size]
     unknown.slope, unknown.first_pair, unknown.first_product = slope, NONE, NONE
     quadratic.size += 1
@@ -75,23 +76,29 @@ def _add_pair(quadratic: Quadratic, one: int, other: int, weight: float) -> None
 
 
 @inline
+def add_table(quadratic: Quadratic, one: int, two: int, table: tuple[float, float, float, float]) -> None:
+    """The costs of two unknowns at 00, 01, 10 and 11."""
+    quadratic.unknowns[one].slope += table[2] - table[0]
+    quadratic.unknowns[two].slope += table[1] - table[0]
+    alike, unlike = table[0] + table[3], table[1] + table[2]
+    if abs(alike - unlike) > _ROUNDING * abs(unlike):
+        _add_pair(quadratic, one, two, alike - unlike)
+
+
+@inline
 def reduce_move(quadratic: Quadratic, move: Move, products: int) -> None:
     """`products` is as `measure_reduction` gave it."""
     quadratic.size = quadratic.pair_count = quadratic.product_count = 0
     for variable in span(move.variables, 0, move.size):
-        _add_unknown(quadratic, move.costs[variable.at + variable.count - 1] - move.costs[variable.at])
+        add_unknown(quadratic, move.costs[variable.at + variable.count - 1] - move.costs[variable.at])
     for bucket in range(products):
         quadratic.buckets[bucket] = NONE
     for term in range(move.term_count):
         ends, table = ends_of(move, term), table_of(move, term)
         if len(ends) > 2:
             _expand(quadratic, ends, table, span(quadratic.buckets, 0, products))
-            continue
-        quadratic.unknowns[ends[0].variable].slope += table[2] - table[0]
-        quadratic.unknowns[ends[1].variable].slope += table[1] - table[0]
-        alike, unlike = table[0] + table[3], table[1] + table[2]
-        if abs(alike - unlike) > _ROUNDING * unlike:
-            _add_pair(quadratic, ends[0].variable, ends[1].variable, alike - unlike)
+        else:
+            add_table(quadratic, ends[0].variable, ends[1].variable, (table[0], table[1], table[2], table[3]))
     for index in range(move.size if products else 0):
         _reduce_products(quadratic, index)
 
@@ -162,11 +169,11 @@ def _reduce_products(quadratic: Quadratic, variable: int) -> None:
             continue
         if weight > 0:  # w x R = min over y of w x y + w R - w y R
             if shared == NONE:
-                shared = _add_unknown(quadratic, 0.0)
+                shared = add_unknown(quadratic, 0.0)
             products[rest].weight += weight
             total, weight, first = total + weight, -weight, shared
         # For w < 0, w x1 ... xd = min over z of w z (x1 + ... + xd - d + 1).
-        helper = _add_unknown(quadratic, -weight)
+        helper = add_unknown(quadratic, -weight)
         _add_pair(quadratic, first, helper, weight)
         while rest >= 0:
             _add_pair(quadratic, products[rest].variable, helper, weight)

@@ -2,6 +2,7 @@
 
 import collections
 import importlib.util
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,14 +15,15 @@ from scenarios.bench.timing import median, timed
 from scenarios.workloads import GridProblem, Ints
 
 
-def _thinqpbo(problem: GridProblem, current: Ints, proposal: Ints) -> tuple[float, float, Ints]:
-    """The seconds to build and to solve a Potts move, and the fused labelling.
+def _thinqpbo(problem: GridProblem, current: Ints, proposal: Ints) -> tuple[float, float, Ints, float]:
+    """The seconds to build and to solve a Potts move, the fused labelling, and the seconds to price it.
 
     The peer gets only the nodes that differ and the terms that matter, priced beforehand and as
     Python lists. Reading its labels is free. It has no call that takes an array.
     """
     import thinqpbo
 
+    started = time.perf_counter()
     candidates, differs = np.stack([current, proposal], axis=1), current != proposal
     ids, edges = np.cumsum(differs) - 1, problem.edges
     unaries = np.take_along_axis(problem.unaries, candidates, axis=1)
@@ -32,6 +34,7 @@ def _thinqpbo(problem: GridProblem, current: Ints, proposal: Ints) -> tuple[floa
     np.add.at(unaries, edges[first & ~second, 0], tables[first & ~second, :, 0])
     np.add.at(unaries, edges[second & ~first, 1], tables[second & ~first, 0, :])
     kept = first & second & (np.ptp(tables, axis=(1, 2)) > 0)
+    pricing = time.perf_counter() - started
     node_columns = [ids[differs].tolist(), *unaries[differs].T.tolist()]
     edge_columns = [*ids[edges[kept]].T.tolist(), *tables[kept].reshape(-1, 4).T.tolist()]
     nodes = len(node_columns[0])
@@ -47,7 +50,7 @@ def _thinqpbo(problem: GridProblem, current: Ints, proposal: Ints) -> tuple[floa
     solving, _ = timed(peer.solve)
     takes = np.zeros(len(current), bool)
     takes[differs] = np.fromiter(map(peer.get_label, range(nodes)), int) == 1
-    return building, solving, np.where(takes, proposal, current)
+    return building, solving, np.where(takes, proposal, current), pricing
 
 
 def _moves(problem: GridProblem) -> Iterator[tuple[str, Ints, Ints]]:
@@ -57,7 +60,8 @@ def _moves(problem: GridProblem) -> Iterator[tuple[str, Ints, Ints]]:
     current, labels = smoothed(1), problem.costs.shape[-1]
     yield "expansion (submodular)", current, np.full_like(current, np.bincount(current).argmax())
     yield "two smoothed labellings", current, smoothed(4)
-    yield "two random labellings", *np.random.default_rng(0).integers(0, labels, (2, len(current)))
+    first, second = np.random.default_rng(0).integers(0, labels, (2, len(current)))
+    yield "two random labellings", first, second
 
 
 def qpbo_moves(settings: Settings) -> Iterator[Row]:
@@ -74,12 +78,13 @@ def qpbo_moves(settings: Settings) -> Iterator[Row]:
             ][1:]
             energy, peer_energy = model.energy(runs[-1][0][1]), model.energy(runs[-1][1][2])
             as_good = energy <= peer_energy + 1e-9 * abs(peer_energy)
-            solving = median(peer[1] for _, peer in runs)
+            solving, pricing = median(peer[1] for _, peer in runs), median(peer[3] for _, peer in runs)
             yield Row(
                 f"{workload.__name__}, {name}",
                 median(ours[0] for ours, _ in runs),
                 median(peer[0] + peer[1] for _, peer in runs),
                 Target(1, as_good),
                 Target(2, as_good),
-                f"energy {energy:,.1f} against {peer_energy:,.1f}; the peer's solve alone takes {solving * 1e3:.3g} ms",
+                f"energy {energy:,.1f} against {peer_energy:,.1f}; the peer's solve takes {solving * 1e3:.3g} ms, "
+                f"and its pricing in NumPy, not charged, {pricing * 1e3:.3g} ms",
             )

@@ -1,6 +1,8 @@
 """The fusion operators, against brute force over the move space and against thinqpbo."""
 
 import itertools
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -266,3 +268,28 @@ def test_bad_arguments_are_refused(labellings, options, message):
 def test_only_models_and_engines_are_fused():
     with pytest.raises(TypeError, match="model must be"):
         dyninf.fuse(np.zeros((2, 2)), [0, 0], [1, 1])
+
+
+@pytest.mark.parametrize("potential", [dyninf.Potts(), dyninf.TruncatedQuadratic(5), dyninf.Table(np.eye(6)[::-1])])
+def test_the_short_way_for_pairwise_moves_agrees_with_the_general_one(potential):
+    rng = np.random.default_rng(0)
+    model = dyninf.grid(rng.random((20, 20, 6)), potential, weights=0.7)
+    first, second = rng.integers(0, 6, (2, 400), np.int32)
+    for start, other in ((first, second), (second, first)):
+        short, general = Fuser(model._graph, start), Fuser(model._graph, start)
+        assert short._fuse_pairwise(other, np.inf)
+        assert general._fuse_any((other,), np.inf)
+        assert short.energy == model.energy(short.labels) == pytest.approx(general.energy)
+
+
+def test_ctrl_c_stops_highs():
+    fuser = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32))
+    fuser._span([np.ones(70, np.int32)])
+    solve_program(fuser._move, 0.01)  # loads everything
+    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            solve_program(fuser._move, 30)
+    finally:
+        signal.signal(signal.SIGINT, handler)
