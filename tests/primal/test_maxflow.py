@@ -7,7 +7,7 @@ from dyninf._jit import entry
 from dyninf.primal import maxflow
 from dyninf.primal.maxflow import add_edge, begin, change_edge, change_excess, count_edge, lay_out, plant, push_flow
 
-pytestmark = [pytest.mark.boundscheck, pytest.mark.interpreted]
+pytestmark = pytest.mark.boundscheck
 
 
 @entry
@@ -81,6 +81,7 @@ VALUES = pytest.mark.parametrize("values", [None, [0.1, 1.0, 0.0], [0.0, 1.0, 2.
 
 
 @VALUES
+@pytest.mark.interpreted
 def test_cuts_are_minimal_after_each_edit(values):
     every_cut = np.indices((2,) * 7).reshape(7, -1).T.astype(bool)
     for seed in range(30):

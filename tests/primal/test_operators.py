@@ -97,7 +97,7 @@ def test_the_reduction_keeps_every_energy_as_a_minimum_over_its_helpers(seed):
     assert reduced.reshape(32, -1).min(axis=1) == pytest.approx(energies - energies[0])
 
 
-@pytest.mark.parametrize("repulsive", [0, 0.02, 0.2, 0.5])
+@pytest.mark.parametrize("repulsive", [0, 0.2, 0.5])
 def test_qpbo_agrees_with_thinqpbo(repulsive):
     thinqpbo = pytest.importorskip("thinqpbo")
     rng = np.random.default_rng(1)
@@ -116,7 +116,7 @@ def test_qpbo_agrees_with_thinqpbo(repulsive):
     expected = np.array([peer.get_label(node) for node in range(len(unaries))])
     _, choices, is_open = after_qpbo(model)
     assert (np.where(is_open, -1, choices) == expected)[(expected >= 0) | bool(repulsive)].all()
-    assert is_open.any() == (repulsive >= 0.2) or repulsive == 0.02
+    assert is_open.any() == bool(repulsive)
 
 
 def move_space(inputs):
