@@ -62,6 +62,8 @@ LARGEST_ALLOWANCE = 200_000_000
 RENEWING_GAIN = 0.005  # of the gap
 IMPROVING_ALLOWANCE = 300_000_000  # one turn of `improve`
 IMPROVING_PATIENCE = 3  # turns with no gain that end it, if no time limit does
+LOOPY_WORK = 600_000_000  # `improve` starts with belief propagation, for at most this much
+LOOPY_DAMPING, LOOPY_STEPS, MOST_LOOPY_PROPOSALS = 0.5, 4, 20
 
 # Its moves.
 MOVE_WORK = (200_000, 1_500_000, 10_000_000, 60_000_000)  # each tactic is tried at these sizes

@@ -1,6 +1,8 @@
 """The decorators: `entry` for kernels that Python calls, `kernel` and `inline` for the rest."""
 
 import functools
+import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -77,6 +79,18 @@ def inline(function: Function) -> Function:
     return function
 
 
+class _Compiling(threading.local):
+    seconds = 0.0
+
+
+_compiling = _Compiling()
+
+
+def clock() -> float:
+    """Seconds, standing still while this thread compiles: a time limit is for solving."""
+    return time.perf_counter() - _compiling.seconds
+
+
 def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return RowType(numba.from_dtype(value.dtype))
@@ -101,7 +115,9 @@ def entry(function: Function) -> Function:
             dispatcher = numba.njit(_nrt=False, **options)(function)
             dispatcher._cache = cache_for(function)
             call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
+            started = time.perf_counter()
             machine_code = dispatcher.compile(tuple(map(_type_of, arguments)))
+            _compiling.seconds += time.perf_counter() - started
         return machine_code(*arguments)
 
     _make_callable_from_kernels(call, function, inlined=False)

@@ -6,13 +6,12 @@ import functools
 import math
 import operator
 import threading
-import time
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dyninf._jit import Ints
+from dyninf._jit import Ints, clock
 from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, Method, exclusive
 from dyninf.engine import structure
@@ -120,7 +119,7 @@ class Engine(EngineState):
         callback: called now and then with a `Progress`; a true return stops the solve.
         progress: show energy and bound on stderr, if it is a terminal.
         """
-        started = time.perf_counter()
+        started = clock()
         self._refuse_inside_solve()
         time_limit = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
         wanted_gap = -1.0 if gap is None else checks.as_option("gap", gap)
@@ -146,7 +145,7 @@ class Engine(EngineState):
             self._solving = False
         last = run.trace[-1]
         version, changed = self._log.publish(core.incumbent, self.n_nodes)
-        seconds = time.perf_counter() - started
+        seconds = clock() - started
         return Result(status, last.energy, last.bound, last.messages, seconds, self.shape, version, changed, run.trace)
 
     @_edit

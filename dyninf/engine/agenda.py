@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Ints32, Records, Struct, chain, inline, kernel
+from dyninf._jit import Ints32, Records, Struct, chain, entry, inline, kernel
 from dyninf.dual.region import Region, enlist, truncate
 from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.model.potentials import work_of
@@ -126,7 +126,7 @@ def is_full(region: Region, footprint: int) -> bool:
     return region.work > tuning.REGION_WORK or region.footprint > footprint
 
 
-@kernel
+@entry
 def take_whole_graph(agenda: Agenda, graph: Graph, region: Region, seed: int) -> bool:
     """Make the region all nodes, in order. False, with the region empty, if they do not fit."""
     if graph.message_size + graph.slot_count * tuning.SLOT_FOOTPRINT > tuning.REGION_FOOTPRINT:

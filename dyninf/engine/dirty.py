@@ -162,7 +162,13 @@ def wake_all_gaps(core: Core) -> None:
 
 @entry
 def offer(core: Core, labels: Ints32) -> None:
-    """Take from a whole labelling what improves the incumbent, and wake the gaps that this opens."""
+    """Take from a labelling, and wake the gaps that this opens."""
+    wake_around(core, span(core.region.nodes, 0, take_from(core, labels)))
+
+
+@entry
+def take_from(core: Core, labels: Ints32) -> int:
+    """Adopt what improves the incumbent. Returns how many nodes differed: they start `region.nodes`."""
     incumbent, differing = core.incumbent, core.region.nodes
     count = 0
     for node in range(len(labels)):
@@ -170,8 +176,8 @@ def offer(core: Core, labels: Ints32) -> None:
             incumbent.proposal[node], differing[count] = labels[node], node
             count += 1
     adopt_proposal(incumbent, span(differing, 0, count))
-    wake_around(core, span(differing, 0, count))
     read_sums(core)
+    return count
 
 
 @kernel

@@ -1,11 +1,15 @@
 """Fusion moves around the nodes where a gap remains, for as long as the ledger allows."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Ints32, Struct, entry, kernel, span
+from dyninf.dual.region import Region, fit_region
+from dyninf.dual.state import fit_dual, new_dual
+from dyninf.engine.agenda import take_whole_graph
 from dyninf.engine.core import Core, is_proved, read_sums
 from dyninf.engine.dirty import wake_around
 from dyninf.engine.ledger import QPBO, RESTART, grant, next_arm, record
@@ -15,6 +19,7 @@ from dyninf.primal.chance import below, uniform
 from dyninf.primal.elimination import Elimination, carry_out, fit_elimination, plan
 from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move, tabulate
 from dyninf.primal.neighbourhoods import gather
+from dyninf.primal.propagation import decode, propagate_at_once
 from dyninf.primal.qpbo import Qpbo, reserve_qpbo, solve_qpbo
 
 
@@ -170,3 +175,23 @@ def refine(core: Core, shop: Workshop, work: int) -> None:
     if ledger.allowance <= 0 and ledger.gain > tuning.RESISTS_BELOW * ledger.gap:
         # Beside what is left of the gap, the bound's slow rise may now count.
         wake_around(core, span(core.near.seeds, 0, core.near.seed_count))
+
+
+def loopy_proposals(core: Core) -> Iterator[Ints32]:
+    """Steps of damped belief propagation, if the graph is small enough to take them whole.
+
+    Where the relaxation is very loose, it often finds a valley that no local move reaches.
+    """
+    graph, region = core.graph, Region()
+    fit_region(region, graph.node_count)
+    if not take_whole_graph(core.agenda, graph, region, 0):
+        return
+    dual, outgoing = new_dual(graph, 1), np.zeros(graph.message_size)
+    fit_dual(dual, graph.node_count, graph.factor_count, graph.message_size, len(core.dual.rows))
+    dual.never, labels = core.dual.never, core.incumbent.labels[: graph.node_count].copy()
+    for _ in range(min(tuning.MOST_LOOPY_PROPOSALS, tuning.LOOPY_WORK // (tuning.LOOPY_STEPS * region.work))):
+        for _ in range(tuning.LOOPY_STEPS):
+            propagate_at_once(dual, region, outgoing, tuning.LOOPY_DAMPING)
+            yield labels[:0]  # nothing yet: a chance to stop
+        decode(dual, region, outgoing, labels)
+        yield labels

@@ -1,13 +1,13 @@
 """The outer loop of a solve: compiled calls of bounded work, with the clock and the user between them."""
 
 import math
-import time
 from collections.abc import Callable
 
 from dyninf import tuning
+from dyninf._jit import clock
 from dyninf.engine.core import Core, is_proved, relative_gap
-from dyninf.engine.dirty import wake_all_gaps
-from dyninf.engine.refining import Workshops, grant_everywhere, refine
+from dyninf.engine.dirty import take_from, wake_all_gaps
+from dyninf.engine.refining import Workshops, grant_everywhere, loopy_proposals, refine
 from dyninf.engine.result import Progress, Status
 from dyninf.engine.rounds import AUTO, run_default, run_reference
 from dyninf.model.potentials import check_failures
@@ -31,7 +31,7 @@ class Run:
         core = self.core
         check_failures(core.graph)
         sent = core.dual.sent_total - self.sent_before
-        self.trace.append(Progress(time.perf_counter() - self.started, sent, core.energy, core.bound))
+        self.trace.append(Progress(clock() - self.started, sent, core.energy, core.bound))
         return self.trace[-1]
 
     def settle(self, strictness: float = 1.0) -> Status:
@@ -53,7 +53,7 @@ class Run:
             progress = self.record()
             stop = self.callback is not None and self.callback(progress)
             busy = awake or core.ledger.allowance > 0
-            late = time.perf_counter() - self.started >= self.time_limit
+            late = clock() - self.started >= self.time_limit
             if progress.bound == math.inf:
                 return "infeasible"
             near_enough = relative_gap(progress.energy, progress.bound) <= self.gap
@@ -78,6 +78,10 @@ class Run:
 
     def improve(self) -> Status:
         """Fuse all over the model until the time is up, or with no limit until that stops gaining."""
+        for labels in loopy_proposals(self.core):
+            if clock() - self.started >= self.time_limit:
+                break
+            take_from(self.core, labels)
         idle_turns, sleepers_woken = 0, False
         while idle_turns < tuning.IMPROVING_PATIENCE or self.time_limit < math.inf:
             energy = self.core.energy

@@ -11,10 +11,10 @@ from dyninf.api import Engine
 from dyninf.dual.region import Region, enlist, fit_region, truncate
 from dyninf.dual.state import Dual
 from dyninf.dual.sweeps import mplp, sweep
-from dyninf.fusion.propagation import decode, propagate_at_once, propagate_in_order
 from dyninf.fusion.search import Generator, Search, check_number
 from dyninf.model.graph import Graph
 from dyninf.model.potentials import work_of
+from dyninf.primal.propagation import decode, propagate_at_once, propagate_in_order
 from dyninf.primal.rounding import round_region
 
 

@@ -1,0 +1,56 @@
+"""toulbar2 as a peer. It keeps global state, so each run gets a process of its own."""
+
+import importlib.util
+import math
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+import dyninf
+from scenarios.bench.rows import UnavailableError
+
+DIGITS = 9
+
+
+@dataclass(frozen=True)
+class Outcome:
+    energy: float  # of its labelling, priced by us
+    proved: bool
+    seconds: float  # building aside
+
+
+def require() -> None:
+    if importlib.util.find_spec("pytoulbar2") is None:
+        raise UnavailableError("this needs the package pytoulbar2")
+
+
+def solve(model: dyninf.Model, seconds: int) -> Outcome:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_solve, model, seconds).result()
+
+
+def _solve(model: dyninf.Model, seconds: int) -> Outcome:
+    import pytoulbar2
+
+    terms = [([node], costs) for node, costs in enumerate(dyninf.Engine(model).beliefs())]  # with the evidence
+    terms += [(np.asarray(model.scopes(factor)).tolist(), model.table(factor).ravel()) for factor in model.factors]
+    finite = [costs[costs < math.inf] for _, costs in terms]
+    if not all(map(len, finite)):
+        return Outcome(math.inf, True, 0.0)
+    top = 1 + sum(float(np.ptp(costs)) for costs in finite)
+    problem = pytoulbar2.CFN(top, resolution=DIGITS, vac=1)
+    for node, count in enumerate(model.label_counts):
+        problem.AddVariable(f"x{node}", range(count))
+    for (scope, costs), allowed in zip(terms, finite, strict=True):
+        if scope:
+            problem.AddFunction(scope, np.minimum(costs - allowed.min(), top).tolist())
+    started = time.perf_counter()
+    try:
+        solution = problem.Solve(timeLimit=seconds)
+    except problem.Contradiction:
+        solution = None
+    elapsed = time.perf_counter() - started
+    return Outcome(model.energy(solution[0]) if solution else math.inf, problem.Limit is None, elapsed)
