@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from dyninf.primal.operators import OPERATORS, Fuser
 Status = Literal["stalled", "move_limit", "time_limit", "exhausted"]
 UserProposals = Callable[[Ints], ArrayLike] | Iterable[ArrayLike]
 
+_LONGEST_MOVE = 100.0  # seconds, as in the paper: one "ilp" move can be as hard as the whole model
 _TRACE = np.dtype([("seconds", float), ("energy", float)])
 
 
@@ -50,7 +51,7 @@ class _FromUser(Generator):
             yield model._labelling(f"proposal {number}", proposal)
 
 
-def _as_generator(generator: Generator | UserProposals) -> Generator:
+def _as_generator(generator: Any) -> Generator:
     if isinstance(generator, Generator):
         return generator
     if isinstance(generator, type) and issubclass(generator, Generator):
@@ -91,7 +92,7 @@ def run(
     start: by default each node's cheapest label, or an engine's best labelling.
     n_max: the most moves.
     m_max: the most moves in a row that gain nothing. By default one cycle of `Expansion` or `Swap`, else 50.
-    time_limit: seconds.
+    time_limit: seconds for the run. One move takes at most 100 in any case.
     """
     started = time.perf_counter()
     generator = _as_generator(generator)
@@ -103,7 +104,7 @@ def run(
     if start is not None:
         labels = costs._labelling("start", start)
 
-    fuser = Fuser(costs._graph, labels, operator, depth=_whole_number("depth", depth, 1))
+    fuser = Fuser(costs._graph, labels, operator, _whole_number("depth", depth, 1), _LONGEST_MOVE)
     source = model if isinstance(model, Engine) else None
     search = Search(costs, source, fuser.labels, np.random.default_rng(seed), deadline)
     proposals = generator._proposals(search)
