@@ -126,8 +126,10 @@ class GraphView:
         given = checks.as_indices(name, labels, MAX_LABELS, "labels")
         if given.shape not in (self.shape, (self.n_nodes,)):
             raise ValueError(f"{name} has shape {given.shape}, but must have shape {self.shape}")
-        nodes = np.arange(self.n_nodes).reshape(given.shape)
-        return checks.as_labels(name, given, nodes, self._graph.nodes["count"][: self.n_nodes]).astype(np.int32)
+        narrowed = np.empty(self.n_nodes, np.int32)
+        if not _narrow_labels(self._graph, given.reshape(-1), narrowed):  # again, to name the fault
+            checks.as_labels(name, given, np.arange(self.n_nodes).reshape(given.shape), self.label_counts)
+        return narrowed
 
     def _nodes_and_labels(self, nodes: Selection, labels: ArrayLike) -> tuple[Ints, Ints]:
         ids = self._node_ids(nodes)
@@ -227,6 +229,16 @@ def _check_signs(weights: Floats, forbids: Row) -> None:
     if (clash := (weights < 0) & (forbids != 0)).any():
         bad = clash.argmax()
         raise ValueError(f"weights[{bad}] is {weights[bad]}: a table that holds inf cannot have a negative weight")
+
+
+@entry
+def _narrow_labels(graph: Graph, labels: Ints, narrowed: Ints32) -> bool:
+    """Returns whether every node has its label."""
+    for node in range(len(labels)):
+        narrowed[node] = labels[node]
+        if labels[node] >= graph.fewest_labels and labels[node] >= graph.nodes[node].count:
+            return False
+    return True
 
 
 @entry
