@@ -4,7 +4,6 @@ import contextlib
 import copy
 import functools
 import math
-import operator
 import threading
 from typing import Any
 
@@ -40,18 +39,6 @@ def _edit(method: Method) -> Method:
     return exclusive(edit)  # type: ignore[return-value]
 
 
-def _whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
-        raise ValueError(f"{name} is {value!r}: it must be a whole number, {allowed}")
-    return operator.index(value)
-
-
-def _check_choice(name: str, value: object, choices: Any) -> None:
-    if value not in tuple(choices):
-        raise ValueError(f"{name} is {value!r}: it must be one of {', '.join(map(repr, choices))}")
-
-
 class Engine(EngineState):
     """Finds the lowest-cost labelling of a model, with a lower bound, and keeps both current through edits.
 
@@ -78,15 +65,19 @@ class Engine(EngineState):
     ) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be a dyninf.Model, not {type(model).__name__}")
-        _check_choice("schedule", schedule, SCHEDULES)
-        _check_choice("score", score, _DEFAULT_HISTORY)
-        history = _DEFAULT_HISTORY[score] if history is None else _whole_number("history", history, 1, _LONGEST_HISTORY)
+        checks.check_choice("schedule", schedule, SCHEDULES)
+        checks.check_choice("score", score, _DEFAULT_HISTORY)
+        history = (
+            _DEFAULT_HISTORY[score]
+            if history is None
+            else checks.as_whole_number("history", history, 1, _LONGEST_HISTORY)
+        )
         if score == "lpdg" and history != 1:
             raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
-        _check_choice("fusion", fusion, (True, False, None))
-        seed = _whole_number("seed", seed, 0)
+        checks.check_choice("fusion", fusion, (True, False, None))
+        seed = checks.as_whole_number("seed", seed, 0)
         if threads is not None:
-            _whole_number("threads", threads, 1)
+            checks.as_whole_number("threads", threads, 1)
 
         self._graph = storage.copy_graph(model._graph)
         self._grid_shape, self._edge_count = model._grid_shape, model._edge_count

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dyninf._jit import Ints
-from dyninf.api.engine import Engine, _check_choice, _whole_number
+from dyninf.api.engine import Engine
 from dyninf.api.state import exclusive
 from dyninf.model import Model, checks
 from dyninf.primal.operators import OPERATORS, Fuser
@@ -34,11 +34,13 @@ def fuse(
         "ilp" is optimal, given the time. What QPBO leaves open is solved piece by piece: by
             elimination if the piece is small or tree-like, else as an integer program, by HiGHS.
     time_limit: seconds, or None for no limit. When they run out, the best so far is returned.
+
+    A compiled or negative Potts factor lets at most 12 of its nodes change at once, each in turn.
     """
     if not isinstance(model, Model | Engine):
         raise TypeError(f"model must be a dyninf.Model or a dyninf.Engine, not {type(model).__name__}")
-    _check_choice("operator", operator, OPERATORS)
-    depth = _whole_number("depth", depth, 1)
+    checks.check_choice("operator", operator, OPERATORS)
+    depth = checks.as_whole_number("depth", depth, 1)
     seconds = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 

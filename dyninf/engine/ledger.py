@@ -8,13 +8,14 @@ from dyninf import tuning
 from dyninf._jit import Records, Struct, inline, kernel
 from dyninf.primal.neighbourhoods import BELIEVED, EXPANSION, NEARBY
 
-ELIMINATION, QPBO, RESTART = range(3)
+ELIMINATION, QPBO, RESTART, DESCENT = range(4)
 _TACTICS = [  # generator, most candidates for a node, operator
     (BELIEVED, 4, ELIMINATION),
     (EXPANSION, 2, QPBO),
     (BELIEVED, 32, RESTART),
     (BELIEVED, 12, ELIMINATION),
     (NEARBY, 2, ELIMINATION),
+    (NEARBY, 2, DESCENT),
 ]
 # A tactic at one size of move.
 _ARM = np.dtype(

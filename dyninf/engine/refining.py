@@ -12,7 +12,7 @@ from dyninf.dual.state import fit_dual, new_dual
 from dyninf.engine.agenda import take_whole_graph
 from dyninf.engine.core import Core, is_proved, read_sums
 from dyninf.engine.dirty import wake_around
-from dyninf.engine.ledger import QPBO, RESTART, grant, next_arm, record
+from dyninf.engine.ledger import DESCENT, QPBO, RESTART, grant, next_arm, record
 from dyninf.model.sums import infinite_terms, value_of
 from dyninf.primal.annealing import Annealer, anneal, fit_annealer
 from dyninf.primal.chance import below, uniform
@@ -104,7 +104,7 @@ def _tabulate(shop: Workshop) -> bool:
 def _restart(core: Core, shop: Workshop, work: int) -> bool:
     """Anneal the move to another local optimum, polish that, and leave the choice between the two as the move."""
     move, chance = shop.move, core.near.chance
-    anneal(shop.annealer, move, chance, work // 2)
+    anneal(shop.annealer, move, chance, work // 2, True)
     shop.work += shop.annealer.work + 4 * move.table_size
     polished_by = shop.work + work // 4
     for _ in range(tuning.MOST_POLISHES):
@@ -133,7 +133,7 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
     work = min(tactic.work, max(core.ledger.full_allowance // tuning.FEWEST_MOVES, tactic.work // 8))
     # The work goes into many variables with small tables or few sweeps, or into fewer with more.
     work_each = tuning.VARIABLE_WORK * (work / (30 * tuning.VARIABLE_WORK) + 1) ** uniform(near.chance)
-    if tactic.operator == QPBO:
+    if tactic.operator == QPBO or tactic.operator == DESCENT:
         work_each = tuning.VARIABLE_WORK / 3
     near.generator, near.most_candidates = tactic.generator, tactic.candidates
     near.most_variables = min(int(work / work_each) + 2, tuning.MOST_MOVE_VARIABLES)
@@ -142,6 +142,7 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
     near.negligible, near.total_gap = core.negligible, math.inf
     if core.energy < math.inf and not core.graph.unbounded_count:
         near.total_gap = core.energy - value_of(core.dual.minima)
+    shop.move.rotation = below(near.chance, 1024)
     gather(near, shop.move, core.scale)
     shop.work += near.work + 1000
     if not _tabulate(shop):
@@ -153,6 +154,10 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
         solved = solve_qpbo(shop.qpbo, shop.move, work) >= 0
         shop.work += shop.qpbo.work
         return solved
+    if tactic.operator == DESCENT:
+        anneal(shop.annealer, shop.move, near.chance, shop.move.table_size + 20 * shop.move.label_count, False)
+        shop.work += shop.annealer.work + 2 * shop.move.table_size
+        return True
     largest = max(int(work / (shop.move.size + 1)) // 2, tactic.candidates**2)
     _eliminate(core, shop, largest, work)
     return True

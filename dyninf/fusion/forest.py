@@ -20,7 +20,7 @@ from dyninf.model.potentials import add_slice, work_of
 from dyninf.model.potentials.base import COMPILED
 from dyninf.model.potentials.compiled import check_failures
 from dyninf.primal.chance import Chance, below, new_chance
-from dyninf.primal.rounding import _BROKEN, _add_conditioned
+from dyninf.primal.rounding import BROKEN, add_conditioned
 
 _CLOSES_CYCLE = -2
 
@@ -137,7 +137,7 @@ def _add_factor(trees: _Trees, slot: int, costs: Floats) -> int:
     factor, later = graph.slots[slot].factor, ends_around(graph, trees.region, slot)[1]
     if not later and graph.factors[factor].order == 2 and graph.factors[factor].kind != COMPILED:
         given = trees.labels[graph.slots[other_slot(graph, factor, slot)].node]
-        add_slice(graph, factor, slot, given, dual.never * _BROKEN, costs)
+        add_slice(graph, factor, slot, given, dual.never * BROKEN, costs)
         return 16 + len(costs)
-    _add_conditioned(dual, trees.region, slot, later, False, trees.labels, costs)
+    add_conditioned(dual, trees.region, slot, later, False, trees.labels, costs)
     return work_of(graph, slot) if later else int(16 * len(costs) * graph.factors[factor].order)

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,9 +9,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dyninf._jit import Ints, Ints32, Records
+from dyninf._jit import Ints, Ints32, Records, clock
 from dyninf.api import Engine
-from dyninf.api.engine import _check_choice, _whole_number
 from dyninf.fusion.search import Generator, Search
 from dyninf.fusion.simple import cheapest_labels
 from dyninf.model import Model, checks
@@ -94,21 +92,23 @@ def run(
     m_max: the most moves in a row that gain nothing. By default one cycle of `Expansion` or `Swap`, else 50.
     time_limit: seconds for the run. One move takes at most 100 in any case.
     """
-    started = time.perf_counter()
+    started = clock()
     generator = _as_generator(generator)
-    _check_choice("operator", operator, OPERATORS)
-    n_max, seed = _whole_number("n_max", n_max, 0), _whole_number("seed", seed, 0)
+    checks.check_choice("operator", operator, OPERATORS)
+    n_max, seed = checks.as_whole_number("n_max", n_max, 0), checks.as_whole_number("seed", seed, 0)
     deadline = started + (math.inf if time_limit is None else checks.as_option("time_limit", time_limit))
     costs, labels = _own_copy(model)
-    m_max = generator._patience(costs._graph.most_labels) if m_max is None else _whole_number("m_max", m_max, 1)
+    m_max = (
+        generator._patience(costs._graph.most_labels) if m_max is None else checks.as_whole_number("m_max", m_max, 1)
+    )
     if start is not None:
         labels = costs._labelling("start", start)
 
-    fuser = Fuser(costs._graph, labels, operator, _whole_number("depth", depth, 1), _LONGEST_MOVE)
+    fuser = Fuser(costs._graph, labels, operator, checks.as_whole_number("depth", depth, 1), _LONGEST_MOVE)
     source = model if isinstance(model, Engine) else None
     search = Search(costs, source, fuser.labels, np.random.default_rng(seed), deadline)
     proposals = generator._proposals(search)
-    trace, idle = [(time.perf_counter() - started, fuser.energy)], 0
+    trace, idle = [(clock() - started, fuser.energy)], 0
     status: Status | None = None
     while status is None:
         costs._check_failures()
@@ -123,6 +123,6 @@ def run(
         else:
             idle = 0 if fuser.fuse(proposal, seconds=search.seconds_left()) else idle + 1
             search.labels = fuser.labels
-            trace.append((time.perf_counter() - started, fuser.energy))
+            trace.append((clock() - started, fuser.energy))
     best = fuser.labels.astype(np.int64).reshape(costs.shape)
-    return Outcome(best, fuser.energy, len(trace) - 1, status, time.perf_counter() - started, np.array(trace, _TRACE))
+    return Outcome(best, fuser.energy, len(trace) - 1, status, clock() - started, np.array(trace, _TRACE))

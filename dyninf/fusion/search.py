@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Ints32
+from dyninf._jit import Ints32, clock
 from dyninf.api import Engine
 from dyninf.model import Model, checks
 
@@ -27,7 +26,7 @@ class Search:
     deadline: float
 
     def seconds_left(self) -> float:
-        return max(0.0, self.deadline - time.perf_counter())
+        return max(0.0, self.deadline - clock())
 
     def own_engine(self) -> Engine:
         """An engine to work on, with the messages of the user's if there is one."""

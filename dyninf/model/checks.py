@@ -164,3 +164,15 @@ def as_option(name: str, value: Any) -> float:
     if number.ndim or not number >= 0:
         raise ValueError(f"{name} is {value!r}: it must be one number, 0 or more")
     return float(number)
+
+
+def as_whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    if not isinstance(value, int | np.integer) or not least <= value <= most:
+        allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
+        raise ValueError(f"{name} is {value!r}: it must be a whole number, {allowed}")
+    return int(value)
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} is {value!r}: it must be one of {', '.join(map(repr, choices))}")

@@ -69,15 +69,15 @@ def _change(annealer: Annealer, move: Move, index: int, choice: int) -> None:
 
 
 @kernel
-def anneal(annealer: Annealer, move: Move, chance: Chance, work: int) -> None:
-    """Cool from a random temperature. It follows the work done, so the work is bounded."""
+def anneal(annealer: Annealer, move: Move, chance: Chance, work: int, heated: bool) -> None:
+    """Cool from a random temperature, or else only descend. The temperature follows the work done."""
     (small_step, large_step), fields = _prepare(annealer, move), annealer.fields
     coolest = tuning.COOLEST_START * small_step
     hottest = coolest * (tuning.HOTTEST_START * large_step / coolest) ** uniform(chance)
     annealer.work = 0
     while annealer.work < work:
         left = 1 - annealer.work / work
-        temperature = hottest * (left + tuning.FINAL_TEMPERATURE) if left > 0.03 else 0.0
+        temperature = hottest * (left + tuning.FINAL_TEMPERATURE) if heated and left > 0.03 else 0.0
         for index in range(move.size):
             variable = move.variables[index]
             first = variable.choice

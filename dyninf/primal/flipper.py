@@ -5,13 +5,12 @@ a queue, and a set is tried when the last of them leaves. The search is depth fi
 stack here, so that it can stop anywhere.
 """
 
-import time
 from typing import Annotated
 
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, chain, entry, inline, kernel, span
+from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, chain, clock, entry, inline, kernel, span
 from dyninf.primal.move import Move, chosen_entry, ends_of
 from dyninf.primal.ring import Ring, put, take
 
@@ -51,7 +50,7 @@ def flip(flipper: Flipper, move: Move, depth: int, deadline: float) -> None:
         _queue_all(flipper, move)
         finished = False
         while not finished:
-            if time.perf_counter() >= deadline:
+            if clock() >= deadline:
                 return
             finished = _search(flipper, move, most, tuning.LONGEST_CALL_WORK)
 

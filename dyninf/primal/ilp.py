@@ -1,11 +1,9 @@
 """Optimal fusion: each piece that persistency leaves open is solved by elimination, or else by HiGHS."""
 
-import time
-
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, entry
+from dyninf._jit import Bytes, clock, entry
 from dyninf.primal.chance import Chance, new_chance
 from dyninf.primal.elimination import MOST_VARIABLES, Elimination, eliminate, fit_elimination
 from dyninf.primal.flipper import Flipper, flip
@@ -30,18 +28,18 @@ class PieceSolver:
             self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.PIECE_ENTRIES
         )
         is_solved, done = np.zeros(pieces.count, np.uint8), 0
-        while done < pieces.count and time.perf_counter() < deadline:
+        while done < pieces.count and clock() < deadline:
             done = _eliminate_pieces(pieces, move, self._elimination, self._chance, is_solved, done)
         sizes, hard = np.diff(pieces.starts[: pieces.count + 1]), np.flatnonzero(is_solved == 0)
         for position, index in enumerate(hard[sizes[hard].argsort(kind="stable")]):
             # Small ones first: what they leave of their share goes to the large ones.
-            seconds = (deadline - time.perf_counter()) / (len(hard) - position)
+            seconds = (deadline - clock()) / (len(hard) - position)
             if seconds <= 0:
                 break
             cut_out(pieces, move, index)
-            stop = time.perf_counter() + seconds
+            stop = clock() + seconds
             flip(self._flipper, pieces.piece, 2, stop)  # cut short, HiGHS often returns its start
-            is_solved[index] = solve_program(pieces.piece, stop - time.perf_counter()).is_optimal
+            is_solved[index] = solve_program(pieces.piece, stop - clock()).is_optimal
             paste(pieces, move, index)
         return bool(is_solved.all())
 

@@ -67,6 +67,8 @@ class Move(Struct):
 
     excess: float  # the cost of choice 0 throughout; each table's lowest entry is 0
     penalty: float  # the highest cost, which stands for inf
+    rotation: int  # where in a scope the variables that stay free begin, if not all can
+    widest_narrowed: int  # the highest order of such a factor
     # What `tabulate` last needed, at most.
     helpers_needed: int
     ends_needed: int
@@ -90,6 +92,7 @@ def fit_move(move: Move, variables: int, candidates: int, ends: int = 0, entries
 def clear(move: Move) -> None:
     for node in span(move.nodes, 0, move.node_count):
         move.variable_of[node] = 0
+    move.widest_narrowed = 0
     move.size = move.node_count = move.label_count = move.term_count = move.end_count = move.table_size = 0
 
 
@@ -172,23 +175,30 @@ def _leads(move: Move, own_slot: int) -> bool:
 
 
 @kernel
-def _measure_term(move: Move, factor: int) -> tuple[int, int]:
-    """Its free variables and its entries; 0 entries for a Potts factor too wide to tabulate.
+def _narrow(move: Move, factor: int) -> None:
+    """Fix some variables of a factor that is too wide to tabulate, and that no helper can stand for."""
+    record, order, entries = move.incumbent.graph.factors[factor], 0, 1
+    for position in range(record.order):
+        variable = _free_variable(move, record.first_slot + (position + move.rotation) % record.order)
+        if variable != NONE:
+            if order >= 2 and entries * move.variables[variable].count > _LARGEST_FORMULA_TERM:
+                move.variables[variable].count = 1
+                move.widest_narrowed = max(move.widest_narrowed, record.order)
+            else:
+                order, entries = order + 1, entries * move.variables[variable].count
 
-    Any other factor that wide has its last variables fixed.
-    """
+
+@kernel
+def _measure_term(move: Move, factor: int) -> tuple[int, int]:
+    """Its free variables and its entries; 0 entries for a Potts factor that gets helpers."""
     graph = move.incumbent.graph
     record, order, entries = graph.factors[factor], 0, 1
     for slot in slots_of(graph, factor):
         variable = _free_variable(move, slot)
         if variable != NONE:
-            count = move.variables[variable].count
-            if record.kind != TABLE and order >= 2 and entries * count > _LARGEST_FORMULA_TERM:
-                if record.kind != POTTS or record.weight < 0:
-                    move.variables[variable].count = 1
-                    continue
+            order, entries = order + 1, entries * move.variables[variable].count
+            if record.kind == POTTS and record.weight >= 0 and order > 2 and entries > _LARGEST_FORMULA_TERM:
                 entries = 0
-            order, entries = order + 1, entries * count
     return order, entries
 
 
@@ -196,6 +206,11 @@ def _measure_term(move: Move, factor: int) -> tuple[int, int]:
 def tabulate(move: Move) -> bool:
     """Price the candidates. False if there is no room: call `fit_move`, and this again."""
     graph, variables = move.incumbent.graph, span(move.variables, 0, move.node_count)
+    for variable in variables:  # before anything is measured
+        for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
+            record = graph.factors[graph.slots[slot].factor]
+            if record.order > 2 and record.kind != TABLE and (record.kind != POTTS or record.weight < 0):
+                _narrow(move, graph.slots[slot].factor)
     helpers = ends = entries = 0
     for variable in variables:
         for slot in chain(graph.slots, graph.nodes[variable.node].first_link):

@@ -1,12 +1,11 @@
 """The fusion operators: from several labellings, one that is no worse than any of them."""
 
 import math
-import time
 
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Ints, Ints32, entry
+from dyninf._jit import Ints, Ints32, clock, entry
 from dyninf.model.graph import Graph
 from dyninf.model.sums import new_sum, value_of
 from dyninf.model.view import energy_of
@@ -57,7 +56,7 @@ class Fuser:
 
     def fuse(self, *proposals: Ints32, seconds: float = math.inf) -> bool:
         """Returns whether the labelling improved. When time runs out, the best so far is kept."""
-        deadline = time.perf_counter() + min(seconds, self.time_limit)
+        deadline = clock() + min(seconds, self.time_limit)
         improved = None
         if self.operator == "qpbo" and len(proposals) == 1:
             improved = self._fuse_pairwise(proposals[0], deadline)
@@ -73,7 +72,7 @@ class Fuser:
             return None
         fit_cut(qpbo, qpbo.quadratic.size, qpbo.quadratic.pair_count)
         build_network(qpbo)
-        while time.perf_counter() < deadline:
+        while clock() < deadline:
             if cut_network(qpbo, tuning.LONGEST_CALL_WORK):
                 was_priced, self._is_priced = self._is_priced, False
                 improved = take_cut(qpbo, self._incumbent, other)
@@ -96,8 +95,8 @@ class Fuser:
         return _is_better(self._incumbent.energy, before)
 
     def _improve(self, others: list[Ints32], deadline: float) -> None:
-        move, inputs = self._move, [self.labels.copy(), *others]
-        while time.perf_counter() < deadline and self._span(others):
+        move, inputs, idle = self._move, [self.labels.copy(), *others], 0
+        while clock() < deadline and self._span(others):
             if self.operator == "lazy":
                 flip(self._flipper, move, self.depth, deadline)
             elif self.operator == "qpbo":
@@ -108,7 +107,11 @@ class Fuser:
                 self._pieces.solve(self._qpbo.is_open, deadline)
             energy = self._incumbent.energy.copy()
             adopt(move)
-            if not (_is_better(self._incumbent.energy, energy) and cost_of_choices(move) < _COLLAPSE * move.excess):
+            gained = _is_better(self._incumbent.energy, energy)
+            idle = 0 if gained else idle + 1
+            if move.widest_narrowed > idle:  # other nodes of a wide factor get their turn
+                move.rotation += 1
+            elif not (gained and cost_of_choices(move) < _COLLAPSE * move.excess):
                 break
             others = inputs
 
@@ -143,7 +146,7 @@ class Fuser:
         fit_qpbo(self._qpbo, self._move)
         start_qpbo(self._qpbo, self._move)
         unlabelled = -1
-        while unlabelled < 0 and time.perf_counter() < deadline:
+        while unlabelled < 0 and clock() < deadline:
             unlabelled = resume_qpbo(self._qpbo, self._move, tuning.LONGEST_CALL_WORK)
         return unlabelled
 

@@ -2,12 +2,11 @@
 
 import math
 import threading
-import time
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Row
+from dyninf._jit import Row, clock
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.primal.move import Move, cost_of_choices
 
@@ -23,7 +22,7 @@ class Outcome(NamedTuple):
 
 def solve_program(move: Move, seconds: float = math.inf) -> Outcome:
     """Improve the choices of a tabulated move, with any candidate counts. HiGHS starts from them."""
-    deadline, start_cost = time.perf_counter() + seconds, cost_of_choices(move)
+    deadline, start_cost = clock() + seconds, cost_of_choices(move)
     if start_cost == 0 or seconds <= 0:  # no cost of a move is negative
         return Outcome(0.0, start_cost == 0)
     import highspy
@@ -112,11 +111,11 @@ def _run(highs: Any, deadline: float) -> tuple[Row | None, bool]:
 
     highs.cbMipImprovingSolution.subscribe(keep)
     highs.cbMipInterrupt.subscribe(lambda event: event.interrupt(abandoned.is_set()))
-    highs.setOptionValue("time_limit", max(deadline - time.perf_counter(), 0.0))
+    highs.setOptionValue("time_limit", max(deadline - clock(), 0.0))
     try:
         threading.Thread(target=run, name="dyninf-highs").start()
         while not returned.wait(_POLL_SECONDS):
-            if time.perf_counter() > deadline + _GRACE_SECONDS:
+            if clock() > deadline + _GRACE_SECONDS:
                 return found[0], False
     finally:
         abandoned.set()

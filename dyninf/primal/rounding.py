@@ -9,7 +9,7 @@ from dyninf.model.graph import other_slot, row_within, rows_of, rule_out, slots_
 from dyninf.model.potentials import add_slice, factor_cost, min_marginal
 
 # What breaking a constraint costs, in `never`. Messages can add up to many times that.
-_BROKEN = 2.0**24
+BROKEN = 2.0**24
 
 
 @kernel
@@ -30,16 +30,16 @@ def round_region(dual: Dual, region: Region, labels: Ints32, free_border: bool) 
                 costs[:] = costs - message_at(dual, slot)
             elif order == 2:
                 given = labels[graph.slots[other_slot(graph, factor, slot)].node]
-                add_slice(graph, factor, slot, given, dual.never * _BROKEN, costs)
+                add_slice(graph, factor, slot, given, dual.never * BROKEN, costs)
             else:
-                _add_conditioned(dual, region, slot, undecided, free_border, labels, costs)
+                add_conditioned(dual, region, slot, undecided, free_border, labels, costs)
         rule_out(graph, node, costs)
         if costs[labels[node]] > lowest(costs):  # a tie keeps the label
             labels[node] = argmin(costs)
 
 
 @kernel
-def _add_conditioned(
+def add_conditioned(
     dual: Dual, region: Region, own_slot: int, undecided: int, free_border: bool, labels: Ints32, costs: Floats
 ) -> None:
     """Add a factor's min-marginal, given those of its nodes that have their label."""
@@ -49,7 +49,7 @@ def _add_conditioned(
         kept = labels[own]
         for label in range(len(costs)):
             labels[own] = label
-            costs[label] += min(factor_cost(graph, factor, labels), dual.never * _BROKEN)
+            costs[label] += min(factor_cost(graph, factor, labels), dual.never * BROKEN)
         labels[own] = kept
         return
     incoming = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
@@ -62,4 +62,4 @@ def _add_conditioned(
     marginal = span(dual.marginal, 0, len(costs))
     min_marginal(graph, factor, incoming, own_slot, marginal)
     if lowest(marginal) < math.inf:
-        costs[:] = costs + minimum(marginal - lowest(marginal), dual.never * _BROKEN)
+        costs[:] = costs + minimum(marginal - lowest(marginal), dual.never * BROKEN)

@@ -53,4 +53,6 @@ def _solve(model: dyninf.Model, seconds: int) -> Outcome:
     except problem.Contradiction:
         solution = None
     elapsed = time.perf_counter() - started
-    return Outcome(model.energy(solution[0]) if solution else math.inf, problem.Limit is None and elapsed < seconds, elapsed)
+    return Outcome(
+        model.energy(solution[0]) if solution else math.inf, problem.Limit is None and elapsed < seconds, elapsed
+    )

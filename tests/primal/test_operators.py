@@ -293,3 +293,21 @@ def test_ctrl_c_stops_highs():
             solve_program(fuser._move, 30)
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.parametrize("operator", ["qpbo", "lazy", "ilp"])
+def test_every_node_of_a_wide_factor_gets_its_turn(operator):
+    best = np.arange(20) // 10
+    model = dyninf.Model(1.0 - np.eye(2)[best])
+    model.add_factors([range(20)], dyninf.Potts(), -0.01)
+    assert (dyninf.fuse(model, np.zeros(20, int), np.ones(20, int), operator=operator) == best).all()
+
+
+@pytest.mark.boundscheck
+def test_fixing_a_node_for_one_wide_factor_leaves_room_for_another():
+    model = dyninf.Model(np.random.default_rng(0).random((25, 3)))
+    model.add_factors([range(13), [*range(13, 25), 12]], dyninf.Potts(), [1, -1])
+    proposals = [np.full(25, 1), np.full(25, 2)]
+    outcome = dyninf.fusion.run(model, proposals, "lazy", start=np.zeros(25, int))
+    assert outcome.energy == pytest.approx(model.energy(outcome.labels))
+    assert outcome.energy <= min(map(model.energy, proposals))
