@@ -4,6 +4,7 @@ from dyninf import fusion
 from dyninf.api import Engine, fuse, solve
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
+from dyninf.engine.trail import Mark
 from dyninf.io import FormatError, read
 from dyninf.model import (
     Compiled,
@@ -23,6 +24,7 @@ __all__ = [
     "Compiled",
     "Engine",
     "FormatError",
+    "Mark",
     "Model",
     "Potential",
     "Potts",

@@ -27,6 +27,7 @@ _CACHE_LINE = 64
 class _StructType(types.Type):
     def __init__(self, name: str, fields: dict[str, tuple[int, Any]]) -> None:
         self.fields = fields  # name -> (first word, type)
+        self.number_words = 2 * sum(isinstance(field, types.Number) for _, field in fields.values())
         super().__init__(name)
 
 
@@ -42,7 +43,8 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         fields, cls._dtypes = {}, {}
-        for position, (name, annotation) in enumerate(cls.__annotations__.items()):
+        numbers_first = sorted(cls.__annotations__.items(), key=lambda field: field[1] not in (int, float))
+        for position, (name, annotation) in enumerate(numbers_first):
             word = 2 * position  # an array takes two words: address and length
             if annotation in (int, float):
                 fields[name] = word, numba.typeof(annotation())

@@ -1,11 +1,12 @@
 """`Engine`: a model that stays solved while its costs change."""
 
 import contextlib
-import copy
 import functools
 import math
 import threading
-from typing import Any
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +14,14 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints, clock
 from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, Method, exclusive
-from dyninf.engine import structure
+from dyninf.engine import structure, trail
 from dyninf.engine.core import new_core
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer, rescore_dirty
 from dyninf.engine.refining import Workshops
 from dyninf.engine.result import LabelLog, Result
 from dyninf.engine.rounds import SCHEDULES
 from dyninf.engine.solving import Callback, Run
+from dyninf.engine.trail import Mark
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
 from dyninf.model.view import Selection
@@ -32,9 +34,7 @@ def _edit(method: Method) -> Method:
     @functools.wraps(method)
     def edit(engine: "Engine", *arguments: Any, **keywords: Any) -> Any:
         engine._refuse_inside_solve()
-        returned = method(engine, *arguments, **keywords)
-        engine._sleepers_are_stuck = False
-        return returned
+        return method(engine, *arguments, **keywords)
 
     return exclusive(edit)  # type: ignore[return-value]
 
@@ -86,7 +86,7 @@ class Engine(EngineState):
         self._workshops = Workshops()
         self._lock, self._solving = threading.RLock(), False
         self._log = LabelLog()
-        self._sleepers_are_stuck = False
+        self._branches: list[Mark] = []
         structure.score_everything(self._core)
 
     @exclusive
@@ -95,6 +95,7 @@ class Engine(EngineState):
         *,
         time_limit: float | None = None,
         gap: float | None = None,
+        cutoff: float | None = None,
         start: ArrayLike | None = None,
         improve: bool = False,
         callback: Callback | None = None,
@@ -105,6 +106,7 @@ class Engine(EngineState):
         time_limit: seconds. Work that is cut short stays queued for the next solve.
         gap: stop once ``(energy - bound) / max(1, |energy|)`` is this small. Until it is, sleeping
             regions are woken for as long as that gains.
+        cutoff: stop once the bound reaches this, which proves that no labelling costs less.
         start: a labelling to start from. The result is never worse.
         improve: if a gap remains, spend the time left on the labelling; with no limit, for as long as that gains.
         callback: called now and then with a `Progress`; a true return stops the solve.
@@ -119,6 +121,7 @@ class Engine(EngineState):
             raise TypeError(f"callback must be callable, not {callback!r:.60}")
 
         core = self._core
+        core.cutoff = math.inf if cutoff is None else checks.as_number("cutoff", cutoff)
         rescore_dirty(core)
         if labels is not None:
             offer(core, labels)
@@ -127,9 +130,9 @@ class Engine(EngineState):
             with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
                 run = Run(core, self._workshops, started, time_limit, wanted_gap, watcher)
                 status = run.settle()
-                if status == "stalled" and gap is not None and not self._sleepers_are_stuck:
+                if status == "stalled" and gap is not None and not core.sleepers_are_stuck:
                     status = run.wake_sleepers()
-                    self._sleepers_are_stuck = status == "stalled"
+                    core.sleepers_are_stuck = status == "stalled"
                 if status == "stalled" and improve:
                     status = run.improve()
         finally:
@@ -205,14 +208,48 @@ class Engine(EngineState):
     @exclusive
     def to_model(self) -> Model:
         """A model with the current costs and constraints, and the same ids."""
-        return model_of(self)
+        model = model_of(self)
+        if self._core.trail.epoch:  # a rollback frees tables for overwriting
+            model._graph.tables = model._graph.tables.copy()
+        return model
 
-    def __copy__(self) -> "Engine":
-        return copy.deepcopy(self)
+    @_edit
+    def checkpoint(self) -> Mark:
+        """A mark to roll back to. The engine records what it overwrites for as long as the mark is kept."""
+        return trail.checkpoint(self._core)
+
+    @_edit
+    def rollback(self, mark: Mark) -> None:
+        """Undo every edit and solve since `mark`, exactly. It stays valid; newer marks do not."""
+        if not isinstance(mark, Mark):
+            raise TypeError(f"mark must come from checkpoint(), not be {mark!r:.60}")
+        if self._branches and self._branches[-1] in trail.newer_marks(self._core, mark):
+            raise ValueError("this mark is older than an open branch: leave the branch first")
+        trail.rollback(self._core, mark)
+        self._log.shrink(self.n_nodes)
+
+    @contextlib.contextmanager
+    def branch(self) -> Iterator[Self]:
+        """A block whose edits and solves are undone on the way out, also by an exception. Blocks nest."""
+        mark = self.checkpoint()
+        self._branches.append(mark)
+        try:
+            yield self
+        finally:
+            if mark in reversed(self._branches):  # an outer block may have ended first, around a generator
+                while self._branches.pop() is not mark:
+                    pass
+                self.rollback(mark)
+
+    def copy(self) -> "Engine":
+        """An independent engine in the same state, with no marks or open branches."""
+        return deepcopy(self)
+
+    __copy__ = copy
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lock": None, "_solving": False}
+        return vars(self) | {"_lock": None, "_solving": False, "_branches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())

@@ -11,7 +11,7 @@ import numpy as np
 from dyninf._jit import Floats, Ints, Row
 from dyninf.engine.core import Core
 from dyninf.engine.dirty import rescore_dirty
-from dyninf.engine.inspection import Scores, write_beliefs, write_scores
+from dyninf.engine.inspection import Scores, write_beliefs, write_label_bounds, write_scores
 from dyninf.model.arrays import ranges
 from dyninf.model.sums import value_of
 from dyninf.model.view import GraphView, Selection
@@ -62,6 +62,18 @@ class EngineState(GraphView):
         beliefs = np.empty(self._graph.nodes["count"][ids].sum())
         write_beliefs(self._core.dual, ids.reshape(-1), beliefs)
         return self._as_rows(beliefs, ids)
+
+    @exclusive
+    def label_bounds(self, nodes: Selection = None) -> Row | list[Row]:
+        """For each label of each node, a lower bound on the labellings that use it. Shaped like `unaries`.
+
+        It comes from the messages as they are, so solve first. Clamping the label and solving is tighter.
+        """
+        rescore_dirty(self._core)
+        ids = self._node_ids(nodes)
+        bounds = np.empty(self._graph.nodes["count"][ids].sum())
+        write_label_bounds(self._core, ids.reshape(-1), bounds)
+        return self._as_rows(bounds, ids)
 
     def reparameterized(self, factor: int) -> Floats:
         """One factor's reparameterized costs, shaped like `table`."""

@@ -21,9 +21,8 @@ def history_of(dual: Dual, node: int) -> Ints32:
     return span(dual.history, node * dual.history_size, dual.history_size)
 
 
-@kernel
-def rescore_node(dual: Dual, node: int) -> Floats:
-    """Update the node's height and label history. Returns its belief, in scratch."""
+@inline
+def _cautious_belief(dual: Dual, node: int) -> Floats:
     graph = dual.graph
     belief = span(dual.belief, 0, graph.nodes[node].count)
     belief[:] = unary_of(graph, node)
@@ -31,6 +30,21 @@ def rescore_node(dual: Dual, node: int) -> Floats:
         message = message_at(dual, slot)
         belief[:] = belief - message - abs(message) * _ROUNDING_CHARGE
     rule_out(graph, node, belief)
+    return belief
+
+
+@kernel
+def excess_over_height(dual: Dual, node: int) -> Floats:
+    """For a node whose height is current and finite. In scratch."""
+    belief = _cautious_belief(dual, node)
+    belief[:] = belief - dual.node_heights[node]
+    return belief
+
+
+@kernel
+def rescore_node(dual: Dual, node: int) -> Floats:
+    """Update the node's height and label history. Returns its belief, in scratch."""
+    belief = _cautious_belief(dual, node)
     height, history = lowest(belief), history_of(dual, node)
     for age in range(len(history) - 1, 0, -1):
         history[age] = history[age - 1]

@@ -1,9 +1,14 @@
 """All the state of one engine, and what it has proved."""
 
+import functools
 import math
+import weakref
+from typing import Annotated, Any
+
+import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints32, Struct, inline, kernel
+from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, inline, kernel
 from dyninf.dual.compact import Compact, fit_compact
 from dyninf.dual.forests import Forest, fit_forest
 from dyninf.dual.region import Region, fit_region
@@ -30,11 +35,34 @@ class Dirty(Struct):
     flags: Bytes
 
 
+class Trail(Struct):
+    """What a rollback restores: see `trail`."""
+
+    saved: Bytes
+    cursor: int
+    entries: Annotated[Records, np.dtype([("kind", np.int32), ("index", np.int32), ("at", np.int64)])]
+    entry_count: int
+    restoring: int
+    epoch: int  # of the newest checkpoint, or 0 if there is none
+    last_epoch: int
+    node_epochs: Ints  # when each was last saved
+    factor_epochs: Ints
+
+    @functools.cached_property
+    def marks(self) -> list[weakref.ref[Any]]:
+        """Oldest first."""
+        return []
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Trail, ()  # a copy of an engine starts with no marks
+
+
 class Core(Struct):
     graph: Graph
     dual: Dual
     incumbent: Incumbent
     agenda: Agenda
+    trail: Trail
     ledger: Ledger
     near: Neighbourhood
     dirty_nodes: Dirty
@@ -44,6 +72,8 @@ class Core(Struct):
 
     schedule: int
     fusing: int
+    cutoff: float  # a solve stops once the bound reaches it
+    sleepers_are_stuck: int  # waking them gained nothing, and nothing was edited since
     idle_gain: float
     forest_efficiency: float  # recent shares of a gap closed, per pass over the region
     sweep_efficiency: float
@@ -71,6 +101,8 @@ def new_core(graph: Graph, schedule: int, history_size: int, fusing: bool, seed:
         dual=dual,
         incumbent=new_incumbent(graph),
         agenda=Agenda(),
+        trail=Trail(),
+        cutoff=math.inf,
         ledger=new_ledger(),
         near=Neighbourhood(dual=dual, chance=new_chance(seed)),
         fusing=fusing,

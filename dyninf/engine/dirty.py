@@ -6,6 +6,7 @@ from dyninf._jit import Ints, Ints32, argmin, chain, entry, highest, inline, ker
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
 from dyninf.engine.agenda import requeue, start_afresh
 from dyninf.engine.core import Core, Dirty, inflated_above, measure_costs, read_sums
+from dyninf.engine.trail import remember_factor, remember_node
 from dyninf.model.graph import node_cost, rows_of, slots_of
 from dyninf.model.potentials import factor_cost
 from dyninf.primal.incumbent import adopt_proposal, count_term, set_label
@@ -22,12 +23,14 @@ def _add(dirty: Dirty, index: int) -> bool:
 
 @kernel
 def _mark_node(core: Core, node: int) -> None:
+    remember_node(core, node)
     if _add(core.dirty_nodes, node) and node < core.known_nodes:
         count_term(core.incumbent, node_cost(core.graph, node, core.incumbent.labels[node]), -1)
 
 
 @kernel
 def _mark_factor(core: Core, factor: int) -> None:
+    remember_factor(core, factor)
     if _add(core.dirty_factors, factor) and factor < core.graph.factor_count:
         count_term(core.incumbent, factor_cost(core.graph, factor, core.incumbent.labels), -1)
 
@@ -78,6 +81,7 @@ def _deflate(core: Core, factor: int) -> None:
 def _wake(core: Core, node: int) -> None:
     effort = core.agenda.efforts[node]
     if effort.ticket == 0 or effort.rounds:
+        remember_node(core, node)
         requeue(core.agenda, node)
 
 
@@ -97,6 +101,7 @@ def _wake_factor_with_gap(core: Core, factor: int) -> None:
 @inline
 def _clean_node(core: Core, node: int) -> None:
     graph, dual, incumbent = core.graph, core.dual, core.incumbent
+    remember_node(core, node)
     belief = rescore_node(dual, node)
     if node >= core.known_nodes:
         set_label(incumbent, node, argmin(belief))
@@ -120,7 +125,7 @@ def rescore_dirty(core: Core) -> None:
         return
     measure_costs(core)
     start_afresh(core.agenda)
-    core.bound = -math.inf
+    core.bound, core.sleepers_are_stuck = -math.inf, 0
     for node in range(core.known_nodes, graph.node_count):
         _add(nodes, node)
     while nodes.count or factors.count:
@@ -139,6 +144,7 @@ def rescore_dirty(core: Core) -> None:
             if factor >= graph.factor_count:  # Ctrl-C came between marking and adding it
                 factors.flags[factor] = 0
                 continue
+            remember_factor(core, factor)
             old_height = dual.factor_heights[factor]
             rescore_factor(dual, factor)
             if old_height - dual.factor_heights[factor] > inflated_above(core):
@@ -173,6 +179,7 @@ def take_from(core: Core, labels: Ints32) -> int:
     count = 0
     for node in range(len(labels)):
         if labels[node] != incumbent.labels[node]:
+            remember_node(core, node)
             incumbent.proposal[node], differing[count] = labels[node], node
             count += 1
     adopt_proposal(incumbent, span(differing, 0, count))

@@ -13,6 +13,7 @@ from dyninf.engine.agenda import take_whole_graph
 from dyninf.engine.core import Core, is_proved, read_sums
 from dyninf.engine.dirty import wake_around
 from dyninf.engine.ledger import DESCENT, QPBO, RESTART, grant, next_arm, record
+from dyninf.engine.trail import remember_node
 from dyninf.model.sums import infinite_terms, value_of
 from dyninf.primal.annealing import Annealer, anneal, fit_annealer
 from dyninf.primal.chance import below, uniform
@@ -171,6 +172,9 @@ def refine(core: Core, shop: Workshop, work: int) -> None:
         arm, broken = next_arm(ledger), infinite_terms(core.incumbent.energy)
         shop.work, gain = 0, 0.0
         if _make_move(core, shop, arm):
+            for variable in span(shop.move.variables, 0, shop.move.node_count):
+                if variable.choice:
+                    remember_node(core, variable.node)
             gain = adopt(shop.move) + (broken - infinite_terms(core.incumbent.energy)) * core.scale
         record(ledger, arm, gain, shop.work)
         core.work += shop.work

@@ -92,8 +92,12 @@ class LabelLog:
             self._latest = _Version(array)
             if not chain_ends:
                 previous.newer = self._latest
-            self._published = node_count
-            return self._latest, nodes[: _apply_changes(incumbent, array, nodes)]
+            known, self._published = self._published, node_count
+            return self._latest, nodes[: _apply_changes(incumbent, array, known, nodes)]
+
+    def shrink(self, node_count: int) -> None:
+        """After a rollback. A node that takes the id of one that is gone counts as changed."""
+        self._published = min(self._published, node_count)
 
     def __getstate__(self) -> Ints32:
         return self._latest.array[: self._published].copy()
@@ -110,11 +114,11 @@ def _list_changes(incumbent: Incumbent, published: Ints32, nodes: Ints, old_labe
 
 
 @entry
-def _apply_changes(incumbent: Incumbent, published: Ints32, differing: Ints) -> int:
+def _apply_changes(incumbent: Incumbent, published: Ints32, known: int, differing: Ints) -> int:
     count = 0
     for node in span(incumbent.changed, 0, incumbent.changed_count):
         incumbent.is_changed[node] = 0
-        if published[node] != incumbent.labels[node]:
+        if node >= known or published[node] != incumbent.labels[node]:
             published[node], differing[count] = incumbent.labels[node], node
             count += 1
     incumbent.changed_count = 0

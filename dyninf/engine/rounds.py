@@ -12,6 +12,7 @@ from dyninf.dual.sweeps import mplp, stars, sweep
 from dyninf.engine.agenda import dismiss_all, grow_region, is_full, next_awake, requeue, take_whole_graph
 from dyninf.engine.core import Core, is_proved, is_settled, read_sums, relative_gap
 from dyninf.engine.ledger import grant
+from dyninf.engine.trail import remember_star
 from dyninf.model.graph import NONE, slots_of
 from dyninf.primal.incumbent import adopt_proposal
 from dyninf.primal.rounding import round_region
@@ -31,6 +32,8 @@ def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
         if core.bound < math.inf:  # lifting a constraint must find the rest still awake
             dismiss_all(core.agenda)
         return False
+    if core.bound >= core.cutoff:
+        return False
     if core.work >= stop_at_work or core.ledger.allowance > 0 or relative_gap(core.energy, core.bound) <= gap:
         return False
     return next_awake(core.agenda) != NONE
@@ -39,7 +42,7 @@ def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
 @entry
 def run_default(core: Core, work: int, gap: float) -> bool:
     """Run rounds until `work` is spent or `gap` is met. Returns whether any node is still awake."""
-    agenda, region, dual = core.agenda, core.region, core.dual
+    agenda, region = core.agenda, core.region
     stop_at_work = core.work + work
     while _should_go_on(core, stop_at_work, gap):
         seed = next_awake(agenda)
@@ -47,7 +50,7 @@ def run_default(core: Core, work: int, gap: float) -> bool:
         if not (widespread and take_whole_graph(agenda, core.graph, region, seed)):
             least_halo = tuning.WIDESPREAD_HALO if widespread else 0
             grow_region(agenda, core.graph, region, seed, least_halo, tuning.REGION_FOOTPRINT)
-        dual.gain = 0.0
+        _begin_round(core)
         tree = is_tree(core.graph, region)
         choosing = not tree and agenda.rounds == 0 and region.size <= tuning.LARGEST_FIRST_FOREST
         by_forest = tree or (choosing and _forest_is_better(core))
@@ -70,7 +73,7 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
     while _should_go_on(core, stop_at_work, gap):
         least_halo = 0 if schedule == FORESTS else _WHOLE_GRAPH
         grow_region(agenda, core.graph, region, next_awake(agenda), least_halo, tuning.REGION_WORK)
-        dual.gain = 0.0
+        _begin_round(core)
         if schedule <= STATIC:
             _update_forest(core, BY_SCORE if schedule == FORESTS else LEAST_RECENT, True)
             passes = _FOREST_PASSES
@@ -89,6 +92,14 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
         tree = schedule == FORESTS and is_tree(core.graph, region)
         _end_round(core, passes, tree, tuning.REFERENCE_PATIENCE, tuning.REFERENCE_MOST_ROUNDS)
     return next_awake(agenda) != NONE
+
+
+@inline
+def _begin_round(core: Core) -> None:
+    core.dual.gain = 0.0
+    if core.trail.epoch:
+        for node in members(core.region):
+            remember_star(core, node)
 
 
 @inline

@@ -45,7 +45,7 @@ class Run:
         if self.trace[-1].seconds >= self.time_limit:
             work = 0  # only ask whether anything is awake
         while True:
-            if work and core.ledger.allowance > 0:
+            if work and core.ledger.allowance > 0 and core.bound < core.cutoff:
                 refine(core, self.workshops.fitting(core), work)
                 awake = run(core, 0, self.gap)
             else:
@@ -57,9 +57,12 @@ class Run:
             if progress.bound == math.inf:
                 return "infeasible"
             near_enough = relative_gap(progress.energy, progress.bound) <= self.gap
-            if near_enough or stop or late or not busy:
+            cut_off = progress.bound >= core.cutoff
+            if near_enough or cut_off or stop or late or not busy:
                 if is_proved(core):
                     return "optimal"
+                if cut_off:
+                    return "cutoff"
                 return "gap" if near_enough else "interrupted" if stop else "time_limit" if busy else "stalled"
             work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
 

@@ -176,3 +176,10 @@ def as_whole_number(name: str, value: Any, least: int, most: float = math.inf) -
 def check_choice(name: str, value: object, choices: Any) -> None:
     if value not in tuple(choices):
         raise ValueError(f"{name} is {value!r}: it must be one of {', '.join(map(repr, choices))}")
+
+
+def as_number(name: str, value: Any) -> float:
+    number = as_floats(name, value)
+    if number.ndim or np.isnan(number):
+        raise ValueError(f"{name} is {value!r}: it must be one number")
+    return float(number)

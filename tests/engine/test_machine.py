@@ -28,7 +28,7 @@ class Edits(RuleBasedStateMachine):
         self.palette, self.draw = palette, data.draw
         self.problem = self.draw(strategies.problems([palette], max_nodes=5))
         self.engine = dyninf.Engine(self.problem.model(), schedule=schedule, **scoring)
-        self.previous_labels = None
+        self.previous_labels, self.marks = None, []
         self.kept = []  # (result, the costs that it answered): some results are read only at the end
 
     def some_nodes(self):
@@ -123,7 +123,34 @@ class Edits(RuleBasedStateMachine):
 
     @rule(duplicate=st.sampled_from([copy.deepcopy, lambda engine: pickle.loads(pickle.dumps(engine))]))
     def carry_on_with_a_copy(self, duplicate):
-        self.engine = duplicate(self.engine)
+        self.engine, self.marks = duplicate(self.engine), []
+
+    @rule()
+    def checkpoint(self):
+        self.marks.append((self.engine.checkpoint(), self.engine.copy(), self.problem.copy()))
+
+    @precondition(lambda self: self.marks)
+    @rule()
+    def drop_a_mark(self):
+        del self.marks[self.draw(st.integers(0, len(self.marks) - 1))]
+
+    @precondition(lambda self: self.marks)
+    @rule()
+    def rollback(self):
+        del self.marks[self.draw(st.integers(1, len(self.marks))) :]
+        mark, twin, problem = self.marks[-1]
+        self.engine.rollback(mark)
+        self.problem = problem.copy()
+        checks.check_same_state(self.engine.copy(), twin.copy())
+        if self.previous_labels is not None:
+            self.previous_labels = self.previous_labels[: len(problem.unaries)]
+
+    @rule()
+    def label_bounds(self):
+        energies = self.problem.energies()
+        for node, bounds in enumerate(self.engine.label_bounds()):
+            least = np.moveaxis(energies, node, 0).reshape(len(bounds), -1).min(axis=1)
+            assert (bounds <= least + checks.NOISE + checks.ROUNDING * abs(least)).all()
 
     @rule(steps=st.integers(1, 2))
     def solve_a_little_and_leave_it_unread(self, steps):
@@ -194,4 +221,20 @@ def test_solving_after_every_edit(data):
         machine.solve()
         machine.inspect()
         machine.release(everywhere=data.draw(st.booleans()))
+    machine.teardown()
+
+
+@given(st.data())
+def test_a_rollback_after_any_edits_and_solves(data):
+    machine = Edits()
+    machine.build(data.draw(st.sampled_from(strategies.ANY)), "auto", data.draw(strategies.scoring), data)
+    for _ in range(16):
+        steps = ["set_unaries", "add_factor", "clamp", "forbid", "solve", "solve", "checkpoint", "checkpoint"]
+        steps += ["set_weights", "set_potential", "remove_factors", "label_bounds"] * bool(machine.problem.factors)
+        steps += ["add_nodes"] * (len(machine.problem.unaries) < 6)
+        steps += ["rollback", "rollback", "rollback", "drop_a_mark"] * bool(machine.marks)
+        getattr(machine, data.draw(st.sampled_from(steps)))()
+        machine.costs_read_back()
+    machine.solve()
+    machine.inspect()
     machine.teardown()

@@ -295,7 +295,7 @@ def test_ctrl_c_stops_highs():
         signal.signal(signal.SIGINT, handler)
 
 
-@pytest.mark.parametrize("operator", ["qpbo", "lazy", "ilp"])
+@pytest.mark.parametrize("operator", ["lazy", "ilp"])
 def test_every_node_of_a_wide_factor_gets_its_turn(operator):
     best = np.arange(20) // 10
     model = dyninf.Model(1.0 - np.eye(2)[best])

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+import dyninf
 from tests.support.oracle import score, tabulate
 
 ROUNDING = 1e-14  # relative to the sizes of the terms that are added
@@ -120,3 +121,16 @@ def check_costs(problem, holder):
         assert tuple(holder.scopes([i])[0]) == factor.scope
         assert holder.weights([i])[0] == factor.weight
         np.testing.assert_allclose(holder.table(i), problem.table(i), ROUNDING)
+
+
+def check_same_state(engine, twin):
+    """They agree bit for bit, now and after the same edit and solve."""
+    for _ in range(2):
+        for read in ("messages", "label_history", "messages_sent", "weights"):
+            np.testing.assert_array_equal(getattr(engine, read)(), getattr(twin, read)())
+        np.testing.assert_array_equal(engine.factors, twin.factors)
+        ours, theirs = engine.solve(), twin.solve()
+        np.testing.assert_array_equal(ours.labels, theirs.labels)
+        assert (ours.status, ours.energy, ours.bound) == (theirs.status, theirs.energy, theirs.bound)
+        for each in (engine, twin):
+            each.add_factors([[0]], dyninf.Table(np.arange(each.label_counts[0])))

@@ -1,0 +1,54 @@
+"""Rows and structs as plain bytes, so that one kernel can copy state of any type."""
+
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.core.typing.templates import signature
+from numba.extending import lower_builtin
+
+from dyninf._jit.rows import INDEX, Bytes, Row, RowType, _check_range, pack, typed
+from dyninf._jit.structs import Struct, _StructType
+
+_BYTES = RowType(types.uint8)
+
+
+def as_bytes(holder: Row | Struct) -> Bytes:
+    """A view of a row, or of a struct's numbers."""
+    if isinstance(holder, Struct):
+        return np.asarray(vars(holder)["_ints"])[: holder._numba_type_.number_words].view(np.uint8)
+    return np.asarray(holder).view(np.uint8)
+
+
+@typed(as_bytes)
+def _type_as_bytes(holder: Any) -> Any:
+    return signature(_BYTES, holder)
+
+
+@lower_builtin(as_bytes, types.Any)
+def _as_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    (holder_type,), (holder,) = sig.args, values
+    if isinstance(holder_type, _StructType):
+        address, length = holder, INDEX(8 * holder_type.number_words)
+    else:
+        item_size = INDEX(context.get_abi_sizeof(context.get_data_type(holder_type.dtype)))
+        address, length = builder.extract_value(holder, 0), builder.mul(builder.extract_value(holder, 1), item_size)
+    return pack(context, builder, _BYTES, builder.bitcast(address, cgutils.voidptr_t), length)
+
+
+def copy_bytes(target: Bytes, source: Bytes) -> None:
+    """They are equally long, and do not overlap."""
+    target[:] = source
+
+
+@typed(copy_bytes)
+def _type_copy_bytes(target: Any, source: Any) -> Any:
+    return signature(types.none, target, source)
+
+
+@lower_builtin(copy_bytes, RowType, RowType)
+def _copy_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    (target, source), length = values, builder.extract_value(values[1], 1)
+    _check_range(context, builder, target, INDEX(0), length)
+    cgutils.raw_memcpy(builder, builder.extract_value(target, 0), builder.extract_value(source, 0), length, 1)
+    return context.get_dummy_value()
