@@ -260,7 +260,7 @@ def checkpoint(core: Core) -> Mark:
 
 def newer_marks(core: Core, mark: Mark) -> list[Mark]:
     """Those that a rollback to `mark` would end. Raises if it has been ended itself."""
-    newer = []
+    newer: list[Mark] = []
     for reference in reversed(core.trail.marks):
         if (other := reference()) is mark:
             return newer
@@ -276,4 +276,4 @@ def rollback(core: Core, mark: Mark) -> None:
     while marks[-1]() is not mark:
         marks.pop()
     if _undo(core, mark._entry, mark._epoch):  # a failure is marked where it happens, on or off the trail
-        graph.failed_count, graph.first_failed = np.count_nonzero(graph.factors["failed"][: graph.factor_count]), NONE
+        graph.failed_count, graph.first_failed = int(graph.factors["failed"][: graph.factor_count].sum()), NONE
