@@ -80,3 +80,20 @@ MOST_POLISHES = 4
 # The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
 PIECE_LARGEST_TABLE = 2**16
 PIECE_ENTRIES = 2**22
+
+# Exact solving.
+EXACT_FIRST_PASSES = 6  # of the engine over the graph, before the search starts
+EXACT_FIRST_TURN = 100_000_000  # work of the search before the engine's next turn; it doubles
+EXACT_ENGINE_SHARE = 0.25
+EXACT_MOST_ENTRIES = 2**24  # of all tables in one problem
+EXACT_LARGEST_FORMULA = 2**16  # entries made for a factor of order 3 or more that has no table
+EXACT_LARGEST_POTTS = 2**10  # beyond this, a wide Potts factor becomes a chain
+EXACT_STACK_BYTES = 2**29  # beyond this, the search keeps decisions instead of problems
+EXACT_PASSES = 2  # forward and back, between looks at the gain
+EXACT_IDLE_GAIN = 0.03  # share of the gap under which passes stop
+EXACT_SLACK = 0.1  # as SWEEP_SLACK
+EXACT_SHRINK = 0.85  # a problem is copied when no more than this share of its labels is left
+EXACT_CHEAP_TABLE = 2**6  # a variable with a table this small is always eliminated
+EXACT_LARGEST_TABLE = 2**22
+EXACT_ELIMINATION_PASSES = 150  # a whole problem is eliminated if that costs no more than so many passes
+EXACT_ORDER_TRIES = 4

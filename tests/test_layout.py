@@ -16,7 +16,7 @@ LAYERS = [
     {"__init__"},
     {"fusion"},
     {"api"},
-    {"search", "io"},
+    {"search", "io", "exact"},
     {"engine"},
     {"primal"},
     {"dual"},

@@ -22,6 +22,7 @@ from dyninf.engine.result import LabelLog, Result
 from dyninf.engine.rounds import SCHEDULES
 from dyninf.engine.solving import Callback, Run
 from dyninf.engine.trail import Mark
+from dyninf.exact.proving import Proof
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
 from dyninf.model.view import Selection
@@ -98,6 +99,7 @@ class Engine(EngineState):
         cutoff: float | None = None,
         start: ArrayLike | None = None,
         improve: bool = False,
+        exact: bool = False,
         callback: Callback | None = None,
         progress: bool = False,
     ) -> Result:
@@ -109,6 +111,7 @@ class Engine(EngineState):
         cutoff: stop once the bound reaches this, which proves that no labelling costs less.
         start: a labelling to start from. The result is never worse.
         improve: if a gap remains, spend the time left on the labelling; with no limit, for as long as that gains.
+        exact: search until the labelling is proved optimal, or the model infeasible. This can take exponential time.
         callback: called now and then with a `Progress`; a true return stops the solve.
         progress: show energy and bound on stderr, if it is a terminal.
         """
@@ -129,7 +132,7 @@ class Engine(EngineState):
             self._solving = True
             with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
                 run = Run(core, self._workshops, started, time_limit, wanted_gap, watcher)
-                status = run.settle()
+                status = Proof(run).solve() if exact else run.settle()
                 if status == "stalled" and gap is not None and not core.sleepers_are_stuck:
                     status = run.wake_sleepers()
                     core.sleepers_are_stuck = status == "stalled"

@@ -2,6 +2,7 @@
 
 Where a table would grow too large, a variable is held at its choice instead. The result is then
 the optimum over all the others, so it is never worse. With tables of one variable, that is a forest.
+A `partial` elimination stops there instead, and leaves a smaller problem in the buckets of the rest.
 """
 
 import math
@@ -46,9 +47,14 @@ class Elimination(Struct):
     order: Ints32
     steps: int
     scopes: Ints32
+    partial: int
     held_count: int
     entries: int  # of all the results
+    largest_joint: int
+    effort: int  # entries to add up, roughly
     work: int
+    done: int  # steps
+    filled: int  # entries
 
     parts: Annotated[Records, _PART]
     results: Floats
@@ -168,7 +174,7 @@ def plan(elimination: Elimination, move: Move, chance: Chance, largest: int, mos
     for variable in range(move.size):
         if vertices[variable].step == _WAITING:
             _rate(elimination, move, chance, variable, largest)
-    scope_at = elimination.steps = elimination.entries = 0
+    scope_at = elimination.steps = elimination.entries = elimination.largest_joint = elimination.effort = 0
     for _ in range(move.size - elimination.held_count):
         first = argmin(blocks) * _BLOCK
         variable = first + argmin(span(elimination.priorities, first, _BLOCK))
@@ -188,11 +194,16 @@ def plan(elimination: Elimination, move: Move, chance: Chance, largest: int, mos
                 elimination.order[elimination.steps] = variable
                 elimination.steps += 1
                 elimination.entries += size if degree else 0
+                joint = size * move.variables[variable].count
+                elimination.largest_joint = max(elimination.largest_joint, joint)
+                elimination.effort += joint * (2 + degree // 4)
                 scope_at += degree
                 for neighbour in span(scope, 0, degree if degree > 1 else 0):
                     _stamp_neighbours(elimination, neighbour)
                     for other in scope:
                         _link(elimination, neighbour, other)
+        if holding and elimination.partial:
+            return
         if holding:
             vertex.step = HELD
             elimination.held_count += 1
@@ -202,7 +213,7 @@ def plan(elimination: Elimination, move: Move, chance: Chance, largest: int, mos
 
 
 @inline
-def _scope_of(elimination: Elimination, variable: int) -> Ints32:
+def scope_of(elimination: Elimination, variable: int) -> Ints32:
     vertex = elimination.vertices[variable]
     return span(elimination.scopes, vertex.scope_at, vertex.scope_size)
 
@@ -224,11 +235,11 @@ def _earlier(elimination: Elimination, best: int, variable: int) -> int:
 def _open_part(elimination: Elimination, move: Move, index: int, variable: int) -> Floats:
     """A table of the variable's bucket, at the held choices. Sets the strides of the variable and its scope."""
     vertices, part = elimination.vertices, elimination.parts[index]
-    for other in _scope_of(elimination, variable):
+    for other in scope_of(elimination, variable):
         vertices[other].stride = 0
     if part.source < 0:
         stride = 1
-        for other in _scope_of(elimination, -1 - part.source):
+        for other in scope_of(elimination, -1 - part.source):
             vertices[other].stride = stride
             stride *= move.variables[other].count
         return span(elimination.results, part.at, stride)
@@ -243,28 +254,59 @@ def _open_part(elimination: Elimination, move: Move, index: int, variable: int) 
 @entry
 def carry_out(elimination: Elimination, move: Move) -> None:
     """Follow the plan. `results` must hold its `entries`, and `joint` its largest table."""
-    vertices, order = elimination.vertices, span(elimination.order, 0, elimination.steps)
+    fill_buckets(elimination, move)
+    take_steps(elimination, move, 2**62)
+    choose_backwards(elimination, move)
+
+
+@entry
+def fill_buckets(elimination: Elimination, move: Move) -> None:
+    for variable in range(move.size):
+        if elimination.vertices[variable].step == _WAITING:
+            elimination.vertices[variable].step = move.size
     for term in range(move.term_count):
         bucket = NONE
         for end in ends_of(move, term):
             bucket = _earlier(elimination, bucket, end.variable)
         _file_part(elimination, term, bucket, term, move.terms[term].at)
-    at = 0
-    for variable in order:
-        scope, kept, size, bucket = _scope_of(elimination, variable), 0, 1, NONE
+    elimination.done = elimination.filled = 0
+    elimination.work += 60 * (move.term_count + elimination.steps)
+
+
+@entry
+def take_steps(elimination: Elimination, move: Move, work: int) -> None:
+    vertices, started = elimination.vertices, elimination.work
+    while elimination.done < elimination.steps and elimination.work - started < work:
+        variable = elimination.order[elimination.done]
+        scope, kept, size, bucket = scope_of(elimination, variable), 0, 1, NONE
         for other in scope:  # some were held after this variable's turn
             if vertices[other].step != HELD:
                 scope[kept], size = other, size * move.variables[other].count
                 bucket = _earlier(elimination, bucket, other)
                 kept += 1
         vertices[variable].scope_size = kept
-        if kept:
-            _minimise_out(elimination, move, variable, span(elimination.results, at, size))
-            _file_part(elimination, move.term_count + variable, bucket, -1 - variable, at)
-            at += size
-    for step in range(len(order) - 1, -1, -1):
-        _choose(elimination, move, order[step])
-    elimination.work += 60 * (move.term_count + len(order))
+        if kept or elimination.partial:
+            _minimise_out(elimination, move, variable, span(elimination.results, elimination.filled, size))
+            _file_part(elimination, move.term_count + variable, bucket, -1 - variable, elimination.filled)
+            elimination.parts[move.term_count + variable].at = elimination.filled
+            elimination.filled += size
+        elimination.done += 1
+
+
+@entry
+def choose_backwards(elimination: Elimination, move: Move) -> None:
+    for step in range(elimination.steps - 1, -1, -1):
+        _choose(elimination, move, elimination.order[step])
+
+
+@inline
+def spread(offsets: Ints32, filled: int, count: int, stride: int) -> int:
+    """Give the first `filled` offsets into a table one more axis, the slowest. Returns their new number."""
+    for choice in range(1, count):
+        shifted = span(offsets, choice * filled, filled)
+        for position in range(filled):
+            shifted[position] = offsets[position] + choice * stride
+    return filled * count
 
 
 @kernel
@@ -276,12 +318,8 @@ def _minimise_out(elimination: Elimination, move: Move, variable: int, result: F
     for index in chain(elimination.parts, vertices[variable].first_part):
         table = _open_part(elimination, move, index, variable)
         offsets[0], filled = 0, 1
-        for other in _scope_of(elimination, variable):
-            for choice in range(1, move.variables[other].count):
-                shifted, shift = span(offsets, choice * filled, filled), choice * vertices[other].stride
-                for position in range(filled):
-                    shifted[position] = offsets[position] + shift
-            filled *= move.variables[other].count
+        for other in scope_of(elimination, variable):
+            filled = spread(offsets, filled, move.variables[other].count, vertices[other].stride)
         for choice in range(len(costs)):
             row, shift = span(joint, choice * size, size), choice * vertices[variable].stride
             for position in range(size):
@@ -300,7 +338,7 @@ def _choose(elimination: Elimination, move: Move, variable: int) -> None:
     costs[:] = costs_of(move, variable)
     for index in chain(elimination.parts, vertices[variable].first_part):
         table, at = _open_part(elimination, move, index, variable), 0
-        for other in _scope_of(elimination, variable):
+        for other in scope_of(elimination, variable):
             at += vertices[other].stride * move.variables[other].choice
         for choice in range(len(costs)):
             costs[choice] += table[at + choice * vertices[variable].stride]

@@ -1,0 +1,1 @@
+"""Proofs of optimality: branch and bound on a private, shrinking copy of the costs."""

@@ -1,0 +1,144 @@
+"""What raises a problem's bound, kills its labels, labels it, and picks where to branch."""
+
+import math
+
+from dyninf import tuning
+from dyninf._jit import Floats, argmin, chain, entry, inline, kernel, span
+from dyninf.exact.problem import add_along, lowest_along, take_out_lowest
+from dyninf.primal.move import Move, chosen_entry, costs_of, ends_of, table_of
+
+
+@inline
+def _reaches(problem: Move, end: int, direction: int) -> bool:
+    """Whether the end's term has a variable further in this direction. A term's variables ascend."""
+    term = problem.terms[problem.ends[end].term]
+    return bool(end != (term.first_end + term.order - 1 if direction > 0 else term.first_end))
+
+
+@inline
+def _visit(problem: Move, variable: int, direction: int, limit: float, row: Floats) -> int:
+    costs, behind, ahead, live = costs_of(problem, variable), 0, 0, 0
+    for index in chain(problem.ends, problem.variables[variable].first_end):
+        ahead += int(_reaches(problem, index, direction))
+        if _reaches(problem, index, -direction):
+            end, behind = problem.ends[index], behind + 1
+            table, is_flat = table_of(problem, end.term), True
+            lowest_along(table, end.stride, row)
+            for choice in range(len(row)):
+                costs[choice] += row[choice]
+                row[choice] = -row[choice] if row[choice] < math.inf else 0.0
+                is_flat &= row[choice] == 0
+            if not is_flat:
+                add_along(table, end.stride, row)
+    problem.excess += take_out_lowest(costs)
+    share = 1 / (max(behind, ahead) + tuning.EXACT_SLACK)
+    for choice in range(len(row)):
+        if problem.excess + costs[choice] >= limit:
+            costs[choice] = row[choice] = math.inf
+        else:
+            row[choice], live = costs[choice] * share, live + 1
+            costs[choice] -= ahead * row[choice]
+    for index in chain(problem.ends, problem.variables[variable].first_end):
+        if _reaches(problem, index, direction):
+            add_along(table_of(problem, problem.ends[index].term), problem.ends[index].stride, row)
+    return live
+
+
+@entry
+def sweep(problem: Move, passes: int, limit: float, scratch: Floats) -> int:
+    """Push and pull in place, killing labels that cost `limit` or more. Returns how many labels live."""
+    live = 0
+    for turn in range(2 * passes):
+        direction, live = 1 - 2 * (turn % 2), 0
+        for step in range(problem.size):
+            variable = step if direction > 0 else problem.size - 1 - step
+            live += _visit(problem, variable, direction, limit, span(scratch, 0, problem.variables[variable].count))
+            if problem.excess >= limit:
+                return 0
+    return live
+
+
+@kernel
+def _least_saving(table: Floats, stride: int, count: int, choice: int, best: int) -> float:
+    """The least that changing `choice` to `best` saves in this table."""
+    least, at = math.inf, 0
+    while at < len(table):
+        for index in range(at, at + stride):
+            cost = table[index + choice * stride]
+            if cost < math.inf:
+                least = min(least, cost - table[index + best * stride])
+        at += count * stride
+    return least
+
+
+@entry
+def kill_dead_ends(problem: Move) -> int:
+    """Kill each label that its variable's cheapest one matches in every context. Returns how many live."""
+    live = 0
+    for variable in range(problem.size):
+        costs, first = costs_of(problem, variable), problem.variables[variable].first_end
+        best = argmin(costs)
+        for choice in range(len(costs)):
+            if choice != best and costs[choice] < math.inf:
+                saving = costs[choice] - costs[best]
+                for index in chain(problem.ends, first):
+                    end = problem.ends[index]
+                    least = _least_saving(table_of(problem, end.term), end.stride, len(costs), choice, best)
+                    if least == -math.inf:
+                        saving = least
+                        break
+                    saving += least
+                if saving >= 0:
+                    costs[choice] = math.inf
+                    for index in chain(problem.ends, first):
+                        _strike(table_of(problem, problem.ends[index].term), problem.ends[index].stride, costs, choice)
+            live += int(costs[choice] < math.inf)
+    return live
+
+
+@inline
+def _strike(table: Floats, stride: int, costs: Floats, choice: int) -> None:
+    at = choice * stride
+    while at < len(table):
+        for index in range(at, at + stride):
+            table[index] = math.inf
+        at += len(costs) * stride
+
+
+@entry
+def choose_in_turn(problem: Move, scratch: Floats) -> None:
+    """Give each variable its best choice, given those before it and the best case for those after."""
+    for variable in range(problem.size):
+        row = span(scratch, 0, problem.variables[variable].count)
+        row[:] = costs_of(problem, variable)
+        for index in chain(problem.ends, problem.variables[variable].first_end):
+            own, at = problem.ends[index], 0
+            if _reaches(problem, index, -1):
+                for end in ends_of(problem, own.term):
+                    if end.variable < variable:
+                        at += end.stride * problem.variables[end.variable].choice
+                table = table_of(problem, own.term)
+                for choice in range(len(row)):
+                    least = math.inf
+                    for cost in span(table, at + choice * own.stride, own.stride):
+                        least = min(least, cost)
+                    row[choice] += least
+        problem.variables[variable].choice = argmin(row)
+
+
+@entry
+def branching_variable(problem: Move, costs: Floats, gap: float) -> int:
+    """Of those with a choice left in `costs`, the one whose terms bear most on the gap; -1 if there is none."""
+    best, best_score = -1, -math.inf
+    for variable in range(problem.size):
+        record, live, score = problem.variables[variable], 0, 0.0
+        for cost in span(costs, record.at, record.count):
+            live += int(cost < math.inf)
+        for index in chain(problem.ends, record.first_end):
+            term, total = problem.ends[index].term, 0.0
+            for cost in table_of(problem, term):
+                total += min(cost, gap)
+            score += total / problem.terms[term].entries + min(problem.tables[chosen_entry(problem, term)], gap)
+        if live > 1 and score / live > best_score:
+            best, best_score = variable, score / live
+    return best

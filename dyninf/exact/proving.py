@@ -1,0 +1,157 @@
+"""`exact=True`: the engine and the search take turns until the gap is closed."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Bytes, Ints32, clock, span
+from dyninf.engine.core import is_proved, relative_gap
+from dyninf.engine.dirty import offer
+from dyninf.engine.refining import grant_everywhere
+from dyninf.engine.result import Progress, Status
+from dyninf.engine.solving import Run
+from dyninf.exact import extraction
+from dyninf.exact.search import Search
+from dyninf.model.graph import NONE
+from dyninf.model.sums import value_of
+from dyninf.primal.chance import Chance
+from dyninf.primal.move import Move
+
+_SLACK = 5e-9  # in s: the search ignores smaller gains
+_LARGEST_MESSAGE = 1e5  # in s
+_ROUNDING = 2.0**-49  # of a labelling's height above the problem's constant
+
+
+class Proof:
+    """One exact solve. It changes only the engine's messages, incumbent and bound."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.core, self.callback = run, run.core, run.callback
+        self.is_interrupted = False
+        self.work = 0  # of the search
+
+    def solve(self) -> Status:
+        core, graph = self.core, self.core.graph
+        one_pass = graph.table_size + 4 * graph.message_size + 40 * graph.slot_count
+        self.engine_turn(tuning.EXACT_FIRST_PASSES * one_pass, fusing=False)
+        status, next_turn = self.status(), max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * one_pass)
+        steps = self.steps()
+        while status is None:
+            next(steps, None)
+            if self.work >= next_turn:
+                self.engine_turn(int(tuning.EXACT_ENGINE_SHARE * next_turn), fusing=True)
+                next_turn *= 2
+            progress = self.run.record()
+            self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))
+            status = self.status()
+        return status
+
+    def status(self) -> Status | None:
+        core, run = self.core, self.run
+        if is_proved(core):
+            return "infeasible" if core.bound == math.inf else "optimal"
+        if core.bound >= core.cutoff:
+            return "cutoff"
+        if relative_gap(core.energy, core.bound) <= run.gap:
+            return "gap"
+        if self.is_interrupted:
+            return "interrupted"
+        return "time_limit" if clock() - run.started >= run.time_limit else None
+
+    def engine_turn(self, work: int, *, fusing: bool) -> None:
+        """Settle for about this much work; with `fusing`, what is left of it goes into the labelling."""
+        core, stop = self.core, self.core.work + work
+
+        def is_over(progress: Progress) -> bool:
+            self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))
+            return self.is_interrupted or core.work >= stop
+
+        self.run.callback = is_over
+        try:
+            if self.run.settle() == "stalled" and fusing and core.fusing:
+                grant_everywhere(core, max(stop - core.work, 0))
+                try:
+                    self.run.settle()
+                finally:
+                    core.ledger.allowance = 0
+        finally:
+            self.run.callback = self.callback
+
+    @property
+    def goal(self) -> float:
+        """Only labellings under this matter."""
+        return min(self.core.energy, self.core.cutoff + 2 * self.slack)
+
+    def steps(self) -> Iterator[None]:
+        """Search all labellings, in parts where one problem cannot hold them. Yields after bounded work."""
+        core, graph = self.core, self.core.graph
+        self.slack = _SLACK * core.finest_scale
+        if core.energy < math.inf:  # the least that `gap` will allow, wherever the energy ends
+            self.slack = max(self.slack, 0.99 * self.run.gap * max(1.0, core.bound, -core.energy))
+        splits: list[tuple[int, Bytes]] = []  # a node, and the labels that it may take
+        parts = [splits]
+        while parts:
+            splits = parts.pop()
+            live = self.live_labels(splits)
+            source = extraction.measure(
+                core.dual, live, core.incumbent.labels[: graph.node_count], _LARGEST_MESSAGE * core.finest_scale
+            )
+            self.work += 100_000 + 4 * graph.message_size + 40 * graph.slot_count
+            node = source.too_wide
+            if node == NONE:
+                yield from self.search(source, is_last=not parts)
+                height = self.goal - value_of(source.constant)
+                if math.inf > height * _ROUNDING > max(core.tolerance, self.slack):  # huge costs cancel
+                    node = source.roughest
+            if node != NONE:
+                second = self.row_of(live, node).copy()
+                first = second * (np.cumsum(second) <= second.sum() // 2)
+                parts += [[*splits, (node, second - first)], [*splits, (node, first)]]
+            if parts:
+                yield
+        self.raise_bound(self.goal - self.slack)
+        if self.goal < core.energy:
+            self.raise_bound(core.cutoff)
+
+    def row_of(self, live: Bytes, node: int) -> Bytes:
+        record = self.core.graph.nodes[node]
+        return span(live, record["at"], record["count"])
+
+    def live_labels(self, splits: list[tuple[int, Bytes]]) -> Bytes:
+        core, live = self.core, np.empty(self.core.graph.unary_size, np.uint8)
+        minima = -math.inf if core.graph.unbounded_count else value_of(core.dual.minima)
+        extraction.mark_live(core.dual, self.goal - minima + _ROUNDING * abs(minima) + core.tolerance, live)
+        for node, allowed in splits:
+            self.row_of(live, node)[:] &= allowed
+        return live
+
+    def search(self, source: extraction.Extraction, *, is_last: bool) -> Iterator[None]:
+        problem = extraction.start(source)
+        while not extraction.add_factors(source, problem, tuning.LONGEST_CALL_WORK):
+            yield
+        constant = value_of(source.constant)
+        if constant >= self.goal:
+            return
+        search = Search(problem, self.goal - constant, self.slack, Chance(state=self.core.near.chance.state))
+        while True:
+            before = search.work
+            is_over = search.advance(tuning.LONGEST_CALL_WORK)
+            self.work += search.work - before
+            self.take(problem, search.news())
+            if is_over:
+                return
+            search.lower_limit(self.goal - constant)
+            if is_last and search.bound() < math.inf:
+                height = search.bound() * (1 - _ROUNDING) - self.slack
+                self.raise_bound(min(constant + height, self.goal - self.slack))
+            yield
+
+    def take(self, problem: Move, choices: Ints32 | None) -> None:
+        if choices is not None:
+            count = self.core.graph.node_count
+            offer(self.core, problem.labels[problem.variables["at"][:count] + choices[:count]])
+
+    def raise_bound(self, bound: float) -> None:
+        self.core.bound = min(max(self.core.bound, bound), self.core.energy)
