@@ -40,7 +40,7 @@ def _peer_step(peer: TRWS, node: int, label: int) -> tuple[np.ndarray, np.ndarra
 
 def _rows(name: str, model: dyninf.Model, settings: Settings) -> Iterator[Row]:
     engine, peer = settings.engine(model), peers.trws_on_tables(model)
-    root, peer_root = engine.solve(), peer.iterate(WARMING_ITERATIONS)
+    root, peer_root = engine.solve(gap=0), peer.iterate(WARMING_ITERATIONS)
     to_goal, settled, theirs = [], [], []
     choices = np.flatnonzero(model.label_counts > 1)
     for node in np.random.default_rng(0).choice(choices, STEPS_PER_REPEAT * settings.repeats):
@@ -61,6 +61,6 @@ def search_steps(settings: Settings) -> Iterator[Row]:
     folder = settings.data / "uai"
     if not folder.is_dir():
         raise UnavailableError(f"no reference data in {folder}; give --data")
-    for file in (cold.OTHER_DENSE_FILES if settings.other else cold.DENSE_FILES)[:2]:
+    for file in (cold.OTHER_DENSE_FILES if settings.other else cold.DENSE_FILES)[:2] + ("protein_design/1aho.LG.xz",):
         yield from _rows((folder / file).name.split(".")[0], dyninf.read(folder / file), settings)
     yield from _rows("design-like", designs.design_like(seed=int(settings.other)), settings)
