@@ -1,6 +1,6 @@
 """MAP inference, with lower bounds, on discrete factor graphs whose costs keep changing."""
 
-from dyninf import fusion
+from dyninf import fusion, search
 from dyninf.api import Engine, fuse, solve
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
@@ -41,5 +41,6 @@ __all__ = [
     "fusion",
     "grid",
     "read",
+    "search",
     "solve",
 ]

@@ -73,6 +73,50 @@ def test_limits_reach_the_solver(frustrated, capsys, option, value, status):
     assert strict_json(capsys.readouterr().out)["status"] == status
 
 
+def all_energies(path):
+    return sorted(map(dyninf.read(path).energy, itertools.product(range(2), repeat=5)))
+
+
+def test_exact_closes_the_gap(frustrated, capsys):
+    for options, status in ([], "stalled"), (["--exact"], "optimal"):
+        assert main(["solve", frustrated, "--json", *options]) == 0
+        result = strict_json(capsys.readouterr().out)
+        assert result["status"] == status
+    assert result["bound"] == pytest.approx(all_energies(frustrated)[0])
+
+
+@pytest.mark.parametrize("count", [1, 4, 40])
+def test_the_best_in_every_format(frustrated, tmp_path, capsys, count):
+    energies = all_energies(frustrated)[:count]
+    assert main(["solve", frustrated, "--best", str(count), "--json", "-o", str(tmp_path / "out")]) == 0
+    result = strict_json(capsys.readouterr().out)
+    labellings = [item["labels"] for item in result["best"]]
+    assert (result["status"], result["labels"]) == ("optimal", labellings[0])
+    assert [item["energy"] for item in result["best"]] == pytest.approx(energies)
+    assert list(map(dyninf.read(frustrated).energy, labellings)) == pytest.approx(energies)
+    lines = [" ".join(map(str, [5, *labels])) for labels in labellings]
+    assert (tmp_path / "out").read_text().splitlines() == ["MPE", *lines]
+
+    assert main(["solve", frustrated, "--best", str(count)]) == 0
+    rows = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert int(rows["found"]) == len(energies)
+    for rank, labels in enumerate(labellings[1:], 2):
+        energy, *changes = rows[f"#{rank}"].split()
+        assert float(energy) == pytest.approx(energies[rank - 1])
+        assert changes == [f"{node}={label}" for node, label in enumerate(labels) if label != labellings[0][node]]
+
+
+def test_the_best_of_nothing_and_in_no_time(frustrated, tmp_path, capsys):
+    path = saved(tmp_path, "m.uai", "MARKOV 2 2 2 1 2 0 1 4 0 0 0 0")
+    assert main(["solve", str(path), "--best", "3", "--json", "-o", str(tmp_path / "out")]) == 0
+    result = strict_json(capsys.readouterr().out)
+    assert (result["status"], result["energy"], result["gap"], result["best"]) == ("infeasible", None, 0, [])
+    assert (tmp_path / "out").read_text() == "MPE\n"
+    assert main(["solve", frustrated, "--best", "3", "--json", "--time-limit", "0"]) == 0
+    result = strict_json(capsys.readouterr().out)
+    assert [result["status"], *(item["status"] for item in result["best"])] == ["time_limit"] * 2
+
+
 def test_ctrl_c_while_solving_reports_the_best_so_far(frustrated, tmp_path, monkeypatch, capsys):
     solve = dyninf.solve
 
@@ -117,6 +161,9 @@ def test_ctrl_c_before_solving(model, monkeypatch, capsys):
         ("solve model.uai --gap nan", 2, "--gap"),
         ("solve model.uai --time-limit -1", 2, "--time-limit"),
         ("solve model.uai --time-limit 5s", 2, "'5s'"),
+        ("solve model.uai --best 0", 2, "1 or more"),
+        ("solve model.uai --best 2.5", 2, "'2.5'"),
+        ("solve model.uai --best 2 --gap 1", 2, "--best"),
         ("solve model.uai -o absent/out", 2, "no folder absent"),
         ("solve model.uai -o .", 2, "is a folder"),
         ("solve model.uai -o ./model.uai", 1, "is an input"),

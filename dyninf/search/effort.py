@@ -1,0 +1,98 @@
+"""What a search has spent, when it must stop, and the result that reports it."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Generator
+from typing import Any
+
+import numpy as np
+
+from dyninf._jit import Ints, clock
+from dyninf.api import Engine
+from dyninf.engine.result import Progress, Result, Status
+from dyninf.engine.solving import Callback
+from dyninf.model import checks
+
+CLOSED = ("optimal", "infeasible", "cutoff")  # a solve that ends so leaves nothing to search
+
+
+@dataclasses.dataclass(eq=False)
+class SearchResult(Result):
+    """A `Result` that also counts the subproblems solved. Its figures cover the whole search so far."""
+
+    expanded: int = 0
+
+
+Results = Generator[SearchResult, None, Status | None]
+"""Returns the status that cut it short, if one did."""
+
+
+class Effort:
+    """Runs the solves of one search, under its time limit and its callback."""
+
+    def __init__(self, time_limit: float | None, callback: Callback | None) -> None:
+        self._time_limit = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be callable, not {callback!r:.60}")
+        self._callback = callback
+        self._started, self._reported = clock(), 0.0
+        self._messages = self._expanded = 0
+        self._trace: list[Progress] = []
+        self.stopped: Status | None = None
+
+    @property
+    def seconds(self) -> float:
+        return clock() - self._started
+
+    def resume(self) -> None:
+        """Leave the time since the last report, or else since the start, out of `seconds`."""
+        self._started = clock() - self._reported
+
+    def solve(
+        self,
+        engine: Engine,
+        overall: Callable[[Progress], tuple[float, float]],
+        enough: Callback | None = None,
+        **options: Any,
+    ) -> Result:
+        """`overall` turns this solve's progress into the search's energy and bound. `enough` ends only this solve."""
+
+        def watch(progress: Progress) -> bool:
+            self._note(*overall(progress), progress.messages)
+            if self._callback is not None and self._callback(self._trace[-1]):
+                self.stopped = "interrupted"
+            return self.stopped is not None or (enough is not None and bool(enough(progress)))
+
+        result = engine.solve(time_limit=max(self._time_limit - self.seconds, 0.0), callback=watch, **options)
+        self._messages += result.messages
+        self._expanded += 1
+        if self.stopped is None and self.seconds >= self._time_limit:
+            self.stopped = "time_limit"
+        return result
+
+    def report(
+        self,
+        found: Result,
+        status: Status,
+        bound: float,
+        changed: Ints | None = None,
+        shape: tuple[int, ...] | None = None,
+    ) -> SearchResult:
+        """`found`'s labelling with the figures of the search. The next report's trace starts here.
+
+        `shape` leaves out nodes that the search added.
+        """
+        shape = found.labels.shape if shape is None else shape
+        self._reported = self.seconds
+        self._note(found.energy, bound, 0)
+        trace, self._trace = self._trace, []
+        fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(Result)}
+        fields.update(status=status, bound=bound, messages=self._messages, seconds=self.seconds, _trace=trace)
+        fields.update(_shape=shape, _changed=np.arange(math.prod(shape)) if changed is None else changed)
+        return SearchResult(**fields, expanded=self._expanded)
+
+    def _note(self, energy: float, bound: float, messages: int) -> None:
+        trace = self._trace
+        if len(trace) > 1 and trace[-1][2:] == trace[-2][2:]:  # a long search keeps only the steps that gained
+            trace.pop()
+        trace.append(Progress(self.seconds, self._messages + messages, energy, bound))
