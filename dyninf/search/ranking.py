@@ -76,6 +76,7 @@ class _Ranking:
         effort, previous = self._effort, None
         effort.resume()
         if self._wanted:
+            effort.solve(self._space.engine, lambda progress: progress[2:])  # a proof can leave the messages unsettled
             self._solve(self._space.root, -math.inf)
         while self._wanted:
             while not self._is_next_known() and not effort.stopped:

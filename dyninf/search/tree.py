@@ -76,7 +76,7 @@ def prove(
     status, reached = result.status, result.bound
     if status not in CLOSED and not effort.stopped:  # `Compiled` factors can leave the engine without a proof
         with engine.branch():
-            result, status, reached = Tree(engine, effort, None, 0).search()
+            result, status, reached = Tree(engine, effort, None, 0, elsewhere).search()
     return result, status if status in CLOSED else effort.stopped or status, min(max(bound, reached), result.energy)
 
 
@@ -87,9 +87,17 @@ class _Waiting(NamedTuple):
 
 
 class Tree:
-    """One search, which leaves `engine` in some subproblem."""
+    """One search, which leaves `engine` in some subproblem. `elsewhere` is as for `prove`."""
 
-    def __init__(self, engine: Engine, effort: Effort, branching: Branching | None, max_frontier: int) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        effort: Effort,
+        branching: Branching | None,
+        max_frontier: int,
+        elsewhere: tuple[float, float] = (math.inf, math.inf),
+    ) -> None:
+        self._elsewhere = elsewhere
         self._space, self._effort, self._max_frontier = Space(engine), effort, max_frontier
         self._branching = LargestGap(engine) if branching is None else branching
         self._ages = itertools.count(0, -1)
@@ -143,10 +151,10 @@ class Tree:
             self._wait(Subproblem(subproblem, dropped), float(bounds[kept].min()), depth_first)
 
     def _solve(self, bound: float, start: np.ndarray | None = None) -> Result:
-        elsewhere = min(self._waiting_bound(), self._closed_bound)
+        elsewhere = min(self._waiting_bound(), self._closed_bound, self._elsewhere[1])
 
         def overall(progress: Progress) -> tuple[float, float]:
-            energy = min(self._energy, progress.energy)
+            energy = min(self._energy, progress.energy, self._elsewhere[0])
             return energy, min(elsewhere, max(bound, progress.bound), energy)
 
         reached: list[float] = []

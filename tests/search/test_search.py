@@ -171,6 +171,16 @@ def test_a_ranking_cut_short_says_which_ranks_are_proved():
     assert len(proved_counts) > 1
 
 
+def test_diverse_on_a_grid_shows_none_of_its_own_nodes():
+    model = dyninf.grid(np.random.default_rng(0).random((6, 7, 3)), dyninf.Potts(), weights=0.1)
+    first, second = search.diverse(model, 2, 20)
+    assert second.labels.shape == (6, 7)
+    assert second.energy == close_to(model.energy(second.labels))
+    assert second.changed.tolist() == np.flatnonzero(first.labels != second.labels_at(None).reshape(6, 7)).tolist()
+    assert len(second.changed) >= 20
+    assert list(with_ending(search.diverse(model, 2, 20, time_limit=0)))[-1] == "time_limit"
+
+
 def test_an_engine_is_read_at_the_call_and_left_alone():
     problem = frustrated(0)
     engine = dyninf.Engine(problem.model())
@@ -206,6 +216,7 @@ def test_compiled_factors(lowest):
     result = search.astar(model)
     assert (result.status, result.energy, result.bound) == ("optimal", close_to(energies[0]), close_to(energies[0]))
     assert [result.energy for result in search.best(model, 8)] == close_to(energies[:8])
+    assert [result.energy for result in search.diverse(model, 4, 1)] == close_to(energies[:4])
 
 
 def test_a_model_with_no_nodes_has_one_labelling():
