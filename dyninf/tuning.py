@@ -84,7 +84,7 @@ PIECE_ENTRIES = 2**22
 # Exact solving.
 EXACT_FIRST_PASSES = 6  # of the engine over the graph, before the search starts
 EXACT_FIRST_TURN = 100_000_000  # work of the search before the engine's next turn; it doubles
-EXACT_ENGINE_SHARE = 0.25
+EXACT_ENGINE_SHARE, EXACT_LEAST_ENGINE_SHARE = 0.25, 0.03  # it halves after a turn that gains nothing
 EXACT_MOST_ENTRIES = 2**24  # of all tables in one problem
 EXACT_LARGEST_FORMULA = 2**16  # entries made for a factor of order 3 or more that has no table
 EXACT_LARGEST_POTTS = 2**10  # beyond this, a wide Potts factor becomes a chain
@@ -95,5 +95,10 @@ EXACT_SLACK = 0.1  # as SWEEP_SLACK
 EXACT_SHRINK = 0.85  # a problem is copied when no more than this share of its labels is left
 EXACT_CHEAP_TABLE = 2**6  # a variable with a table this small is always eliminated
 EXACT_LARGEST_TABLE = 2**22
-EXACT_ELIMINATION_PASSES = 150  # a whole problem is eliminated if that costs no more than so many passes
-EXACT_ORDER_TRIES = 4
+# A whole problem is eliminated if that costs under EAGERNESS times (its work so far, plus so many passes).
+EXACT_ELIMINATION_EAGERNESS, EXACT_ELIMINATION_PASSES = 2, 60
+EXACT_PLANNING_SHARE = 0.01  # of that budget, for more tries at an order
+EXACT_ORDER_TRIES = 16
+EXACT_SMALLEST_CONFINED = 64  # variables of a problem that tries CombiLP before it branches
+EXACT_LARGEST_CONFINED = 0.6  # share of them undecided at which it gives up
+EXACT_CONFINING_PASSES = 5

@@ -6,8 +6,6 @@ allocate, so a checkpoint reserves room for the whole state; only the pages writ
 
 import weakref
 
-import numpy as np
-
 from dyninf._jit import Bytes, Ints, as_bytes, chain, copy_bytes, entry, inline, kernel, span
 from dyninf.dual.scores import history_of
 from dyninf.engine.core import Core, Dirty, Trail

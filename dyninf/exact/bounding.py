@@ -3,7 +3,7 @@
 import math
 
 from dyninf import tuning
-from dyninf._jit import Floats, argmin, chain, entry, inline, kernel, span
+from dyninf._jit import Bytes, Floats, argmin, chain, entry, inline, kernel, span
 from dyninf.exact.problem import add_along, lowest_along, take_out_lowest
 from dyninf.primal.move import Move, chosen_entry, costs_of, ends_of, table_of
 
@@ -16,20 +16,25 @@ def _reaches(problem: Move, end: int, direction: int) -> bool:
 
 
 @inline
+def _pull(problem: Move, end: int, costs: Floats, row: Floats) -> None:
+    table, stride, is_flat = table_of(problem, problem.ends[end].term), problem.ends[end].stride, True
+    lowest_along(table, stride, row)
+    for choice in range(len(row)):
+        costs[choice] += row[choice]
+        row[choice] = -row[choice] if row[choice] < math.inf else 0.0
+        is_flat &= row[choice] == 0
+    if not is_flat:
+        add_along(table, stride, row)
+
+
+@inline
 def _visit(problem: Move, variable: int, direction: int, limit: float, row: Floats) -> int:
     costs, behind, ahead, live = costs_of(problem, variable), 0, 0, 0
     for index in chain(problem.ends, problem.variables[variable].first_end):
         ahead += int(_reaches(problem, index, direction))
         if _reaches(problem, index, -direction):
-            end, behind = problem.ends[index], behind + 1
-            table, is_flat = table_of(problem, end.term), True
-            lowest_along(table, end.stride, row)
-            for choice in range(len(row)):
-                costs[choice] += row[choice]
-                row[choice] = -row[choice] if row[choice] < math.inf else 0.0
-                is_flat &= row[choice] == 0
-            if not is_flat:
-                add_along(table, end.stride, row)
+            _pull(problem, index, costs, row)
+            behind += 1
     problem.excess += take_out_lowest(costs)
     share = 1 / (max(behind, ahead) + tuning.EXACT_SLACK)
     for choice in range(len(row)):
@@ -142,3 +147,22 @@ def branching_variable(problem: Move, costs: Floats, gap: float) -> int:
         if live > 1 and score / live > best_score:
             best, best_score = variable, score / live
     return best
+
+
+@entry
+def widen(problem: Move, inside: Bytes, negligible: float, scratch: Floats) -> None:
+    """Add to `inside` the variables of each cost that the choices pay, and pull in the terms on its border."""
+    for variable in range(problem.size):
+        if costs_of(problem, variable)[problem.variables[variable].choice] > negligible:
+            inside[variable] = 1
+    for term in range(problem.term_count):
+        if problem.tables[chosen_entry(problem, term)] > negligible:
+            for end in ends_of(problem, term):
+                inside[end.variable] = 1
+    for variable in range(problem.size):
+        costs = costs_of(problem, variable)
+        for index in chain(problem.ends, problem.variables[variable].first_end if inside[variable] else -1):
+            for end in ends_of(problem, problem.ends[index].term):
+                if not inside[end.variable]:
+                    _pull(problem, index, costs, span(scratch, 0, len(costs)))
+                    break

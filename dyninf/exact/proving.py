@@ -37,11 +37,17 @@ class Proof:
         one_pass = graph.table_size + 4 * graph.message_size + 40 * graph.slot_count
         self.engine_turn(tuning.EXACT_FIRST_PASSES * one_pass, fusing=False)
         status, next_turn = self.status(), max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * one_pass)
-        steps = self.steps()
+        steps, share = self.steps(), tuning.EXACT_ENGINE_SHARE
         while status is None:
             next(steps, None)
             if self.work >= next_turn:
-                self.engine_turn(int(tuning.EXACT_ENGINE_SHARE * next_turn), fusing=True)
+                energy = core.energy
+                self.engine_turn(int(share * next_turn), fusing=True)
+                share = (
+                    tuning.EXACT_ENGINE_SHARE
+                    if core.energy < energy
+                    else max(share / 2, tuning.EXACT_LEAST_ENGINE_SHARE)
+                )
                 next_turn *= 2
             progress = self.run.record()
             self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))

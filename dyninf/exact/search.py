@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Floats, Ints32
-from dyninf.exact.bounding import branching_variable, choose_in_turn, kill_dead_ends, sweep
+from dyninf._jit import Floats, Ints32, Row
+from dyninf.exact.bounding import branching_variable, choose_in_turn, kill_dead_ends, sweep, widen
 from dyninf.exact.problem import bytes_of, choices_of, kill_half, pass_work
 from dyninf.exact.shrinking import Cutter, cut, number_components, remainder
 from dyninf.primal import elimination as buckets
@@ -26,6 +26,10 @@ def _lift_cut(variables: Ints32, starts: Ints32, labels: Ints32, others: Ints32,
     lifted = others.copy()
     lifted[variables] = labels[starts + choices]
     return lifted
+
+
+def _lift_component(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
+    return np.where(inside, choices, others)
 
 
 def _lift_eliminated(elimination: Elimination, problem: Move, choices: Ints32) -> Ints32:
@@ -69,7 +73,7 @@ class Search:
         """On the cost of all choices, but for the slack."""
         bound = math.inf if self.stack else self.root.limit
         for depth, node in enumerate(reversed(self.stack)):
-            own = max(node.problem.excess, min(node.beside + bound, node.rest) if depth else 0.0)
+            own = max(node.problem.excess, node.floor, min(node.beside + bound, node.rest) if depth else 0.0)
             bound = min(node.limit, own)
         return bound
 
@@ -96,9 +100,10 @@ class Node:
         self.search, self.limit, self.slack = search, limit, slack
         self.held = held  # bytes, with its ancestors
         self.may_branch = held < tuning.EXACT_STACK_BYTES
+        self.may_confine, self.floor = True, 0.0  # `floor` is the bound that `confine` has proved
         self.is_open = False  # it has stopped where it would have had to branch
         self.best: Ints32 | None = None  # choices of the source, which cost `limit`
-        self.has_news = False
+        self.has_news, self.started_at = False, search.work
         self.lifts: list[Lift] = []
         self.beside = 0.0  # what to add to its child's costs
         self.rest = math.inf  # a bound on what its child does not cover
@@ -112,7 +117,7 @@ class Node:
         kept = self.problem.variables[: self.problem.size]
         self.lifts.append(functools.partial(_lift_cut, kept["node"], kept["at"], self.problem.labels, others))
         self.held += others.nbytes + kept.nbytes + self.problem.labels.nbytes
-        self.search.work += 50_000 + pass_work(source)
+        self.search.work += 100_000 + pass_work(source)
 
     def lifted(self, choices: Ints32) -> Ints32:
         for lift in reversed(self.lifts):
@@ -148,7 +153,11 @@ class Node:
             if number_components(self.problem, numbers, numbers.copy()) > 1:
                 yield from self.solve_components(numbers)
                 return
-            yield from self.branch()
+            if self.may_confine and self.problem.size >= tuning.EXACT_SMALLEST_CONFINED:
+                self.may_confine = False
+                yield from self.confine()
+            else:
+                yield from self.branch()
 
     def tighten(self) -> Steps:
         """Sweep, label and kill labels for as long as that gains."""
@@ -178,7 +187,7 @@ class Node:
         """Returns whether the plan eliminates every variable."""
         planner, before = self.search.planner, self.search.planner.work
         buckets.plan(planner, self.problem, self.search.chance, largest, entries)
-        self.search.work += planner.work - before
+        self.search.work += 2 * (planner.work - before)
         return planner.steps == self.problem.size
 
     def eliminate(self) -> Steps:
@@ -187,10 +196,18 @@ class Node:
         if problem.size > buckets.MOST_VARIABLES:
             return
         buckets.fit_elimination(planner, problem.size, problem.end_count + int(problem.terms["order"][0]) ** 2, 0, 0)
-        budget = tuning.EXACT_ELIMINATION_PASSES * (pass_work(problem) + 20_000)
+        # What its earlier children took says what more branching would cost.
+        budget = int(
+            tuning.EXACT_ELIMINATION_EAGERNESS
+            * (search.work - self.started_at + tuning.EXACT_ELIMINATION_PASSES * (pass_work(problem) + 20_000))
+        )
         entries = min(budget // 4, tuning.EXACT_MOST_ENTRIES)
-        is_whole = self.plan(min(entries, tuning.EXACT_LARGEST_TABLE), entries) and planner.effort <= budget
-        yield None
+        stop = search.work + budget * tuning.EXACT_PLANNING_SHARE
+        for _ in range(tuning.EXACT_ORDER_TRIES):
+            is_whole = self.plan(min(entries, tuning.EXACT_LARGEST_TABLE), entries) and planner.effort <= budget
+            yield None
+            if is_whole or search.work > stop:
+                break
         if not is_whole:
             self.plan(tuning.EXACT_CHEAP_TABLE, tuning.EXACT_MOST_ENTRIES - problem.table_size)
         if planner.held_count or not planner.steps:
@@ -220,7 +237,7 @@ class Node:
         self.beside, self.rest = problem.excess, math.inf
         for number in np.argsort(sizes, kind="stable")[1:]:
             inside = numbers == number
-            self.lifts = [*lifts, functools.partial(np.where, ~inside, choices)]
+            self.lifts = [*lifts, functools.partial(_lift_component, inside, choices)]
             child = self.child(problem.costs, np.flatnonzero(inside).astype(np.int32), self.slack * inside.mean())
             child.may_branch = True
             yield child
@@ -230,6 +247,38 @@ class Node:
             self.beside += child.limit
         self.lifts = lifts
         self.consider(self.beside, choices)
+
+    def confine(self) -> Steps:
+        """CombiLP: solve only where the relaxation is undecided, and widen that until the rest agrees."""
+        problem, search, lifts = self.problem, self.search, self.lifts
+        for _ in range(tuning.EXACT_CONFINING_PASSES):
+            sweep(problem, 1, self.limit - self.slack, search.scratch)
+            search.work += 2 * pass_work(problem)
+            yield None
+            if self.gap <= 0:
+                return
+        choose_in_turn(problem, search.scratch)
+        inside, negligible = np.zeros(problem.size, np.uint8), self.slack / 2 / (problem.size + problem.term_count)
+        self.beside, self.rest, count = problem.excess, math.inf, -1
+        while True:
+            widen(problem, inside, negligible, search.scratch)
+            if inside.sum() == count:  # all else costs next to nothing
+                problem.excess = math.inf
+                return
+            count = int(inside.sum())
+            if count > problem.size * tuning.EXACT_LARGEST_CONFINED:
+                return
+            self.lifts = [*lifts, functools.partial(_lift_component, inside, choices_of(problem).copy())]
+            child = self.child(problem.costs, np.flatnonzero(inside).astype(np.int32), self.slack / 2)
+            child.may_branch = True
+            yield child
+            self.lifts = lifts
+            if child.best is None:
+                problem.excess = math.inf
+                return
+            self.floor = self.beside + child.limit
+            choices_of(problem)[:] = np.where(inside, child.best, choices_of(problem))
+            self.consider_choices()
 
     def branch(self) -> Steps:
         """Solve the problem under a variable's best labels, and then kill those."""
@@ -256,6 +305,7 @@ class Node:
             for variable, is_first in decisions:
                 kill_half(self.problem, current, variable, is_first)
             child = self.child(current, None, self.slack)
+            child.may_confine = False
             yield child
             if child.best is not None:
                 self.consider(self.beside + child.limit, child.best)

@@ -29,7 +29,7 @@ class Cutter(Struct):
 def cut(cutter: Cutter, source: Move, costs: Floats, variables: Ints32) -> tuple[Move, Ints32]:
     """The problem on those of `variables` that have several live labels in `costs`, and the choices of the others.
 
-    `variables` must ascend, and share no term with the rest. The copy's `excess` starts from 0.
+    `variables` must ascend. Terms that reach outside them are left out. The copy's `excess` starts from 0.
     """
     cutter.reserve("images", source.size, 0)
     cutter.reserve("orders", source.term_count, 0)
@@ -45,6 +45,8 @@ def cut(cutter: Cutter, source: Move, costs: Floats, variables: Ints32) -> tuple
 def _measure(cutter: Cutter, source: Move, costs: Floats, variables: Ints32, choices: Ints32, terms: Ints32) -> int:
     cutter.labels = cutter.ends = cutter.entries = term_count = 0
     cutter.largest = 1
+    for image in span(cutter.images, 0, source.size):
+        image.degree = 0
     for variable in variables:
         record, live = source.variables[variable], 0
         for cost in span(costs, record.at, record.count):
@@ -56,16 +58,20 @@ def _measure(cutter: Cutter, source: Move, costs: Floats, variables: Ints32, cho
             if source.terms[source.ends[index].term].first_end == index:
                 terms[term_count] = source.ends[index].term
                 term_count += 1
+    kept = 0
     for term in span(terms, 0, term_count):
         order, entries = 0, 1
         for end in ends_of(source, term):
             order += int(cutter.images[end.variable].degree > 1)
             entries *= cutter.images[end.variable].degree
-        cutter.orders[term] = order
+        if not entries:
+            continue
+        cutter.orders[term], terms[kept] = order, term
+        kept += 1
         cutter.largest = max(cutter.largest, source.terms[term].entries, entries)
         if order > 1:
             cutter.ends, cutter.entries = cutter.ends + order, cutter.entries + entries
-    return term_count
+    return kept
 
 
 @entry
@@ -128,7 +134,7 @@ def _copy_term(cutter: Cutter, source: Move, term: int, choices: Ints32, target:
 
 @inline
 def spread_labels(offsets: Ints32, filled: int, labels: Ints32, stride: int) -> int:
-    """As `spread`, for some labels of the new axis."""
+    """Give the first `filled` offsets into a table one more axis, the slowest. Returns their new number."""
     for choice in range(len(labels) - 1, -1, -1):
         shifted, shift = span(offsets, choice * filled, filled), labels[choice] * stride
         for position in range(filled):

@@ -34,7 +34,7 @@ _VERTEX = np.dtype(
 )
 _LINK = np.dtype([("variable", np.int32), ("next", np.int32)])
 # A table in a bucket: a term of the move, or else the result of the variable -1 - source.
-_PART = np.dtype([("at", np.int64), ("source", np.int32), ("next", np.int32)])
+_PART = np.dtype([("at", np.int64), ("source", np.int32), ("next", np.int32), ("axes", np.int64)])
 
 
 class Elimination(Struct):
@@ -196,7 +196,7 @@ def plan(elimination: Elimination, move: Move, chance: Chance, largest: int, mos
                 elimination.entries += size if degree else 0
                 joint = size * move.variables[variable].count
                 elimination.largest_joint = max(elimination.largest_joint, joint)
-                elimination.effort += joint * (2 + degree // 4)
+                elimination.effort += 4 * joint
                 scope_at += degree
                 for neighbour in span(scope, 0, degree if degree > 1 else 0):
                     _stamp_neighbours(elimination, neighbour)
@@ -300,31 +300,69 @@ def choose_backwards(elimination: Elimination, move: Move) -> None:
 
 
 @inline
-def spread(offsets: Ints32, filled: int, count: int, stride: int) -> int:
-    """Give the first `filled` offsets into a table one more axis, the slowest. Returns their new number."""
-    for choice in range(1, count):
-        shifted = span(offsets, choice * filled, filled)
-        for position in range(filled):
-            shifted[position] = offsets[position] + choice * stride
-    return filled * count
+def _axes_needed(elimination: Elimination, move: Move, index: int) -> int:
+    """How many leading axes of the scope hold all of a part's other variables."""
+    vertices, source, axes = elimination.vertices, elimination.parts[index].source, 0
+    if source < 0:
+        for other in scope_of(elimination, -1 - source):
+            axes = max(axes, vertices[other].stride)
+    else:
+        for end in ends_of(move, source):
+            axes = max(axes, vertices[end.variable].stride if vertices[end.variable].step != HELD else 0)
+    return axes
+
+
+@inline
+def _add_part(elimination: Elimination, move: Move, index: int, variable: int, size: int) -> None:
+    """Add a part to the joint table, which has only the axes that the part needs so far."""
+    vertices, offsets, table = elimination.vertices, elimination.offsets, _open_part(elimination, move, index, variable)
+    offsets[0], filled, run = 0, 1, 1  # the part is constant along a run
+    for other in span(scope_of(elimination, variable), 0, elimination.parts[index].axes):
+        count, stride = move.variables[other].count, vertices[other].stride
+        if filled == 1 and stride == 0:
+            run *= count
+            continue
+        for choice in range(1, count):
+            shifted = span(offsets, choice * filled, filled)
+            for position in range(filled):
+                shifted[position] = offsets[position] + choice * stride
+        filled *= count
+    for choice in range(move.variables[variable].count):
+        row, shift = span(elimination.joint, choice * size, filled * run), choice * vertices[variable].stride
+        if run == 1:
+            for position in range(filled):
+                row[position] += table[offsets[position] + shift]
+        else:
+            for position in range(filled):
+                block, cost = span(row, position * run, run), table[offsets[position] + shift]
+                for at in range(run):
+                    block[at] += cost
+    elimination.work += filled * run * move.variables[variable].count
 
 
 @kernel
 def _minimise_out(elimination: Elimination, move: Move, variable: int, result: Floats) -> None:
+    """The joint table grows an axis at a time, and takes each part while it is smallest."""
     vertices, costs, size = elimination.vertices, costs_of(move, variable), len(result)
-    joint, offsets = elimination.joint, span(elimination.offsets, 0, size)
+    joint, scope, parts = elimination.joint, scope_of(elimination, variable), elimination.parts
+    vertices[variable].stride = 0
+    for axis in range(len(scope)):
+        vertices[scope[axis]].stride = axis + 1
+    for index in chain(parts, vertices[variable].first_part):
+        parts[index].axes = _axes_needed(elimination, move, index)
     for choice in range(len(costs)):
-        span(joint, choice * size, size)[:] = costs[choice]
-    for index in chain(elimination.parts, vertices[variable].first_part):
-        table = _open_part(elimination, move, index, variable)
-        offsets[0], filled = 0, 1
-        for other in scope_of(elimination, variable):
-            filled = spread(offsets, filled, move.variables[other].count, vertices[other].stride)
-        for choice in range(len(costs)):
-            row, shift = span(joint, choice * size, size), choice * vertices[variable].stride
-            for position in range(size):
-                row[position] += table[offsets[position] + shift]
-        elimination.work += size * len(costs)
+        joint[choice * size] = costs[choice]
+    filled = 1
+    for axes in range(len(scope) + 1):
+        if axes:
+            for choice in range(len(costs)):
+                for copy in range(1, move.variables[scope[axes - 1]].count):
+                    span(joint, choice * size + copy * filled, filled)[:] = span(joint, choice * size, filled)
+            filled *= move.variables[scope[axes - 1]].count
+        for index in chain(parts, vertices[variable].first_part):
+            if parts[index].axes == axes:
+                _add_part(elimination, move, index, variable, size)
+    elimination.work += size * len(costs)
     result[:] = span(joint, 0, size)
     for choice in range(1, len(costs)):
         result[:] = minimum(result, span(joint, choice * size, size))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from scenarios.bench import cold, corpus, edits, footprint, moves, startup, steps
+from scenarios.bench import cold, corpus, edits, footprint, moves, proofs, startup, steps
 from scenarios.bench.rows import Row, Settings
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -12,6 +12,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "T4": cold.dense_tables,
     "T5": moves.qpbo_moves,
     "T6": corpus.energies,
+    "T7": proofs.proofs,
     "T8": steps.search_steps,
     "T13": footprint.building,
     "T14": footprint.memory,

@@ -18,11 +18,12 @@ from tests.support.checks import OPTIMAL, ROUNDING, check_monotone, check_result
 from tests.support.examples import POTTS, spin_glass
 from tests.support.oracle import Factor, Potential, Problem
 
-BRANCHING = {"EXACT_ELIMINATION_PASSES": 0, "EXACT_CHEAP_TABLE": 0}
+BRANCHING = {"EXACT_ELIMINATION_EAGERNESS": 0, "EXACT_CHEAP_TABLE": 0}
 SETTINGS = {
     "default": {},
     "branching": BRANCHING,
-    "partial elimination": {"EXACT_ELIMINATION_PASSES": 0, "EXACT_CHEAP_TABLE": 16},
+    "partial elimination": {"EXACT_ELIMINATION_EAGERNESS": 0, "EXACT_CHEAP_TABLE": 16},
+    "confined": BRANCHING | {"EXACT_SMALLEST_CONFINED": 3, "EXACT_LARGEST_CONFINED": 0.95},
     "no memory": BRANCHING | {"EXACT_STACK_BYTES": 1},
     "in parts": {"EXACT_MOST_ENTRIES": 200, "EXACT_LARGEST_POTTS": 10**6},
     "chained Potts": {"EXACT_LARGEST_POTTS": 1},
@@ -77,7 +78,15 @@ def test_any_small_problem_is_proved(problem):
 def test_loose_problems_are_proved_in_every_way(seed, rare, unit):
     problem = tangle(seed, rare, unit)
     check_proof(problem, dyninf.solve(problem.model(), exact=True))
-    for setting in ["default", "branching", "partial elimination", "no memory", "chained Potts", "short calls"]:
+    for setting in [
+        "default",
+        "branching",
+        "partial elimination",
+        "confined",
+        "no memory",
+        "chained Potts",
+        "short calls",
+    ]:
         with searching_alone(setting):
             check_proof(problem, dyninf.solve(problem.model(), exact=True))
 
