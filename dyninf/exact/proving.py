@@ -31,6 +31,7 @@ class Proof:
         self.run, self.core, self.callback = run, run.core, run.callback
         self.is_interrupted = False
         self.work = 0  # of the search
+        self.slack = _SLACK * self.core.finest_scale
 
     def solve(self) -> Status:
         core, graph = self.core, self.core.graph
@@ -93,7 +94,6 @@ class Proof:
     def steps(self) -> Iterator[None]:
         """Search all labellings, in parts where one problem cannot hold them. Yields after bounded work."""
         core, graph = self.core, self.core.graph
-        self.slack = _SLACK * core.finest_scale
         if core.energy < math.inf:  # the least that `gap` will allow, wherever the energy ends
             self.slack = max(self.slack, 0.99 * self.run.gap * max(1.0, core.bound, -core.energy))
         splits: list[tuple[int, Bytes]] = []  # a node, and the labels that it may take
@@ -142,9 +142,9 @@ class Proof:
             return
         search = Search(problem, self.goal - constant, self.slack, Chance(state=self.core.near.chance.state))
         while True:
-            before = search.work
+            before = search.shared.work
             is_over = search.advance(tuning.LONGEST_CALL_WORK)
-            self.work += search.work - before
+            self.work += search.shared.work - before
             self.take(problem, search.news())
             if is_over:
                 return

@@ -8,8 +8,9 @@ import numpy as np
 from dyninf._jit import Floats, Ints32, Records, Struct, argmin, chain, entry, inline, kernel, span
 from dyninf.exact.problem import new_problem, normalise
 from dyninf.model.graph import NONE
-from dyninf.primal.elimination import Elimination, scope_of
+from dyninf.primal.elimination import scope_of
 from dyninf.primal.move import Move, costs_of, ends_of, keep_term, stage_end, start_variable, table_of
+from dyninf.primal.ordering import Elimination
 
 _IMAGE = np.dtype([("variable", np.int32), ("degree", np.int32), ("stride", np.int32), ("stamp", np.int32)])
 

@@ -5,9 +5,10 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Bytes, clock, entry
 from dyninf.primal.chance import Chance, new_chance
-from dyninf.primal.elimination import MOST_VARIABLES, Elimination, eliminate, fit_elimination
+from dyninf.primal.elimination import eliminate
 from dyninf.primal.flipper import Flipper, flip
 from dyninf.primal.move import Move
+from dyninf.primal.ordering import MOST_VARIABLES, Elimination, fit_elimination
 from dyninf.primal.pieces import Pieces, cut_out, paste, split
 from dyninf.primal.program import solve_program
 

@@ -15,7 +15,7 @@ from dyninf import tuning
 from dyninf.exact.proving import Proof
 from tests.support import strategies
 from tests.support.checks import OPTIMAL, ROUNDING, check_monotone, check_result, close_to, stop_after
-from tests.support.examples import POTTS, spin_glass
+from tests.support.examples import POTTS, grid_problem, lattice, spin_glass
 from tests.support.oracle import Factor, Potential, Problem
 
 BRANCHING = {"EXACT_ELIMINATION_EAGERNESS": 0, "EXACT_CHEAP_TABLE": 0}
@@ -89,6 +89,31 @@ def test_loose_problems_are_proved_in_every_way(seed, rare, unit):
     ]:
         with searching_alone(setting):
             check_proof(problem, dyninf.solve(problem.model(), exact=True))
+
+
+def optimum_of_strip(costs, weights):
+    """Dynamic programming over the labellings of whole rows of a Potts grid."""
+    height, width, count = costs.shape
+    down, right = np.split(weights, [(height - 1) * width])
+    rows = np.array(list(itertools.product(range(count), repeat=width)))
+    best = np.zeros(len(rows))
+    for y in range(height):
+        if y:
+            best = (best + (rows[:, None] != rows) @ down.reshape(-1, width)[y - 1]).min(1)
+        best += costs[y, range(width), rows].sum(1) + (rows[:, 1:] != rows[:, :-1]) @ right.reshape(height, -1)[y]
+    return best.min()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_scattered_frustration_is_solved_where_it_lies(seed):
+    rng = np.random.default_rng(seed)
+    costs, weights = rng.normal(0, 0.6, (20, 5, 3)), rng.normal(0.2, 1, len(lattice(20, 5)))
+    model, optimum = grid_problem(costs, POTTS, weights).model(), optimum_of_strip(costs, weights)
+    for setting in ("default", "confined"):
+        with searching_alone(setting):
+            result = dyninf.solve(model, exact=True)
+        assert (result.status, result.energy) == ("optimal", close_to(optimum))
+        assert result.trace["bound"].max() <= optimum
 
 
 def test_a_model_too_large_for_one_problem_is_solved_in_parts():

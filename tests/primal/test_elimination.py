@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import dyninf
 from dyninf._jit import entry
 from dyninf.primal.chance import new_chance
-from dyninf.primal.elimination import Elimination, eliminate, fit_elimination
+from dyninf.primal.elimination import eliminate
 from dyninf.primal.move import Move, add_candidate, add_variable, adopt, fit_move, tabulate
+from dyninf.primal.ordering import Elimination, fit_elimination
 from tests.support import checks, strategies
 from tests.support.oracle import Factor, Potential, Problem
 

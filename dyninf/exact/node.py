@@ -1,0 +1,282 @@
+"""A node of the search. It shrinks its problem as far as it can before it branches."""
+
+import functools
+import math
+from collections.abc import Callable, Generator
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Floats, Ints32, Row
+from dyninf.exact.bounding import branching_variable, choose_in_turn, kill_dead_ends, sweep, widen
+from dyninf.exact.problem import bytes_of, choices_of, kill_half, pass_work
+from dyninf.exact.shrinking import Cutter, cut, number_components, remainder
+from dyninf.primal.chance import Chance
+from dyninf.primal.elimination import choose_backwards, fill_buckets, take_steps
+from dyninf.primal.move import Move, cost_of_choices
+from dyninf.primal.ordering import MOST_VARIABLES, Elimination, fit_elimination, plan
+
+Lift = Callable[[Ints32], Ints32]  # from the choices of a smaller problem to those of its source
+Steps = Generator["Node | None", None, None]  # yields a child to solve first, or None after some work
+
+_LARGEST_SCORE = 1e30  # stands for an infinite gap
+
+
+def _lift_cut(variables: Ints32, starts: Ints32, labels: Ints32, others: Ints32, choices: Ints32) -> Ints32:
+    lifted = others.copy()
+    lifted[variables] = labels[starts + choices]
+    return lifted
+
+
+def _lift_component(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
+    return np.where(inside, choices, others)
+
+
+def _lift_eliminated(elimination: Elimination, problem: Move, choices: Ints32) -> Ints32:
+    choices_of(problem)[:] = choices
+    choose_backwards(elimination, problem)
+    return choices_of(problem).copy()
+
+
+class Shared:
+    """What all nodes of one search use: scratch, random numbers and the count of work."""
+
+    def __init__(self, problem: Move, chance: Chance) -> None:
+        self.chance, self.cutter, self.planner, self.work = chance, Cutter(), Elimination(partial=1), 0
+        self.scratch = np.empty(int(problem.variables["count"][: problem.size].max(initial=0)))
+
+
+class Node:
+    """The problem on some `variables` of a source, under other `costs` of their labels."""
+
+    def __init__(
+        self,
+        shared: Shared,
+        source: Move,
+        costs: Floats,
+        variables: Ints32 | None,
+        limit: float,
+        slack: float,
+        held: int,
+    ) -> None:
+        self.shared, self.limit, self.slack = shared, limit, slack
+        self.held = held  # bytes, with its ancestors
+        self.may_branch = held < tuning.EXACT_STACK_BYTES
+        self.may_confine, self.floor = True, 0.0  # `floor` is the bound that `confine` has proved
+        self.is_open = False  # it has stopped where it would have had to branch
+        self.best: Ints32 | None = None  # choices of the source, which cost `limit`
+        self.has_news, self.started_at = False, shared.work
+        self.lifts: list[Lift] = []
+        self.beside = 0.0  # what to add to its child's costs
+        self.rest = math.inf  # a bound on what its child does not cover
+        self.shrink(source, costs, variables, 0.0)
+        self.steps = self.solve()
+
+    def shrink(self, source: Move, costs: Floats, variables: Ints32 | None, excess: float) -> None:
+        variables = np.arange(source.size, dtype=np.int32) if variables is None else variables
+        self.problem, others = cut(self.shared.cutter, source, costs, variables)
+        self.problem.excess += excess
+        kept = self.problem.variables[: self.problem.size]
+        self.lifts.append(functools.partial(_lift_cut, kept["node"], kept["at"], self.problem.labels, others))
+        self.held += others.nbytes + kept.nbytes + self.problem.labels.nbytes
+        self.shared.work += 100_000 + pass_work(source)
+
+    def lifted(self, choices: Ints32) -> Ints32:
+        for lift in reversed(self.lifts):
+            choices = lift(choices)
+        return choices
+
+    def consider(self, cost: float, choices: Ints32) -> None:
+        if cost < self.limit:
+            self.limit, self.best, self.has_news = cost, self.lifted(choices), True
+
+    def consider_choices(self) -> None:
+        self.consider(self.problem.excess + cost_of_choices(self.problem), choices_of(self.problem))
+
+    @property
+    def gap(self) -> float:
+        """Positive while something better may be left."""
+        return self.limit - self.slack - self.problem.excess if self.problem.excess < math.inf else 0.0
+
+    def solve(self) -> Steps:
+        while True:
+            self.consider_choices()
+            yield from self.tighten()
+            if self.gap <= 0 or not self.problem.size:
+                return
+            size = self.problem.size
+            yield from self.eliminate()
+            if self.problem.size < size * tuning.EXACT_SHRINK:
+                continue
+            if not self.may_branch:
+                self.is_open = True
+                return
+            numbers = np.zeros(self.problem.size, np.int32)
+            if number_components(self.problem, numbers, numbers.copy()) > 1:
+                yield from self.solve_components(numbers)
+                return
+            if self.may_confine and self.problem.size >= tuning.EXACT_SMALLEST_CONFINED:
+                self.may_confine = False
+                yield from self.confine()
+            else:
+                yield from self.branch()
+
+    def tighten(self) -> Steps:
+        """Sweep, label and kill labels for as long as that gains."""
+        shared = self.shared
+        while self.gap > 0 and self.problem.size:
+            problem, before = self.problem, self.problem.excess
+            passes = tuning.EXACT_PASSES if pass_work(problem) < tuning.LONGEST_CALL_WORK else 1
+            if not sweep(problem, passes, self.limit - self.slack, shared.scratch):
+                problem.excess = math.inf
+                return
+            shared.work += 20_000 + (2 * passes + 2) * pass_work(problem)
+            yield None
+            choose_in_turn(problem, shared.scratch)
+            self.consider_choices()
+            is_shrinking = kill_dead_ends(problem) <= problem.label_count * tuning.EXACT_SHRINK
+            if self.gap <= 0:
+                return
+            is_idle = problem.excess - before <= tuning.EXACT_IDLE_GAIN * self.gap
+            if is_shrinking or (is_idle and problem.costs[: problem.label_count].max() == math.inf):
+                yield None
+                self.shrink(problem, problem.costs, None, problem.excess)
+                self.consider_choices()
+            if is_idle and not is_shrinking:
+                return
+
+    def plan(self, largest: int, entries: int) -> bool:
+        """Returns whether the plan eliminates every variable."""
+        planner, before = self.shared.planner, self.shared.planner.work
+        plan(planner, self.problem, self.shared.chance, largest, entries)
+        self.shared.work += 2 * (planner.work - before)
+        return planner.steps == self.problem.size
+
+    def eliminate(self) -> Steps:
+        """Eliminate all variables if that is cheap beside branching, and else those with small tables."""
+        shared, problem, planner = self.shared, self.problem, self.shared.planner
+        if problem.size > MOST_VARIABLES:
+            return
+        fit_elimination(planner, problem.size, problem.end_count + int(problem.terms["order"][0]) ** 2, 0, 0)
+        # What its earlier children took says what more branching would cost.
+        budget = int(
+            tuning.EXACT_ELIMINATION_EAGERNESS
+            * (shared.work - self.started_at + tuning.EXACT_ELIMINATION_PASSES * (pass_work(problem) + 20_000))
+        )
+        entries = min(budget // 4, tuning.EXACT_MOST_ENTRIES)
+        stop = shared.work + budget * tuning.EXACT_PLANNING_SHARE
+        for _ in range(tuning.EXACT_ORDER_TRIES):
+            is_whole = self.plan(min(entries, tuning.EXACT_LARGEST_TABLE), entries) and planner.effort <= budget
+            yield None
+            if is_whole or shared.work > stop:
+                break
+        if not is_whole:
+            self.plan(tuning.EXACT_CHEAP_TABLE, tuning.EXACT_MOST_ENTRIES - problem.table_size)
+        if planner.held_count or not planner.steps:
+            return
+        shared.planner = Elimination(partial=1)  # this one is kept, to label what it eliminates
+        planner.results = np.empty(planner.entries + problem.size)
+        planner.joint, planner.offsets = np.empty(planner.largest_joint), np.empty(planner.largest_joint, np.int32)
+        fill_buckets(planner, problem)
+        while planner.done < planner.steps:
+            before = planner.work
+            take_steps(planner, problem, tuning.LONGEST_CALL_WORK)
+            shared.work += planner.work - before
+            yield None
+        left = remainder(planner, problem)
+        self.lifts.append(functools.partial(_lift_eliminated, planner, problem))
+        self.held += bytes_of(problem) + planner.results.nbytes + planner.links.nbytes + planner.scopes.nbytes
+        self.shrink(left, left.costs, None, problem.excess)
+
+    def child(self, costs: Floats, variables: Ints32 | None, slack: float) -> "Node":
+        held = self.held + bytes_of(self.problem)
+        return Node(self.shared, self.problem, costs, variables, self.limit - self.beside, slack, held)
+
+    def solve_components(self, numbers: Ints32) -> Steps:
+        """Solve each on its own, the small ones first."""
+        problem, sizes = self.problem, np.bincount(numbers)
+        choices, lifts = choices_of(problem).copy(), self.lifts
+        self.beside, self.rest = problem.excess, math.inf
+        for number in np.argsort(sizes, kind="stable")[1:]:
+            inside = numbers == number
+            self.lifts = [*lifts, functools.partial(_lift_component, inside, choices)]
+            child = self.child(problem.costs, np.flatnonzero(inside).astype(np.int32), self.slack * inside.mean())
+            child.may_branch = True
+            yield child
+            if child.best is None:
+                return
+            choices[inside] = child.best[inside]
+            self.beside += child.limit
+        self.lifts = lifts
+        self.consider(self.beside, choices)
+
+    def confine(self) -> Steps:
+        """CombiLP: solve only where the relaxation is undecided, and widen that until the rest agrees."""
+        problem, shared, lifts = self.problem, self.shared, self.lifts
+        for _ in range(tuning.EXACT_CONFINING_PASSES):
+            sweep(problem, 1, self.limit - self.slack, shared.scratch)
+            shared.work += 2 * pass_work(problem)
+            yield None
+            if self.gap <= 0:
+                return
+        choose_in_turn(problem, shared.scratch)
+        inside, negligible = np.zeros(problem.size, np.uint8), self.slack / 2 / (problem.size + problem.term_count)
+        self.beside, self.rest, count = problem.excess, math.inf, -1
+        while True:
+            widen(problem, inside, negligible, shared.scratch)
+            if inside.sum() == count:  # all else costs next to nothing
+                problem.excess = math.inf
+                return
+            count = int(inside.sum())
+            if count > problem.size * tuning.EXACT_LARGEST_CONFINED:
+                return
+            self.lifts = [*lifts, functools.partial(_lift_component, inside, choices_of(problem).copy())]
+            child = self.child(problem.costs, np.flatnonzero(inside).astype(np.int32), self.slack / 2)
+            child.may_branch = True
+            yield child
+            self.lifts = lifts
+            if child.best is None:
+                problem.excess = math.inf
+                return
+            self.floor = self.beside + child.limit
+            choices_of(problem)[:] = np.where(inside, child.best, choices_of(problem))
+            self.consider_choices()
+
+    def branch(self) -> Steps:
+        """Solve the problem under a variable's best labels, and then kill those."""
+        problem = self.problem
+        variable = self.pick(problem.costs)
+        if variable < 0:
+            self.shrink(problem, problem.costs, None, problem.excess)
+            return
+        first, second = problem.costs.copy(), problem.costs.copy()
+        kill_half(problem, first, variable, True)
+        self.beside = problem.excess
+        self.rest = problem.excess + kill_half(problem, second, variable, False)
+        yield from self.parts(first)
+        self.shrink(problem, second, None, problem.excess)
+
+    def pick(self, costs: Floats) -> int:
+        return branching_variable(self.problem, costs, min(self.gap, _LARGEST_SCORE))
+
+    def parts(self, costs: Floats) -> Steps:
+        """Children that cover `costs`: one, unless memory is short and they may not branch themselves."""
+        decisions: list[tuple[int, bool]] = []
+        while True:
+            current = costs.copy()
+            for variable, is_first in decisions:
+                kill_half(self.problem, current, variable, is_first)
+            child = self.child(current, None, self.slack)
+            child.may_confine = False
+            yield child
+            if child.best is not None:
+                self.consider(self.beside + child.limit, child.best)
+            if child.is_open:
+                decisions.append((self.pick(current), True))
+                self.rest = self.beside
+                continue
+            while decisions and not decisions[-1][1]:
+                decisions.pop()
+            if not decisions:
+                return
+            decisions[-1] = decisions[-1][0], False
