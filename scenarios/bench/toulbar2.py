@@ -1,11 +1,17 @@
 """toulbar2 as a peer. It keeps global state, so each run gets a process of its own."""
 
+import gzip
 import importlib.util
+import lzma
 import math
 import multiprocessing
+import shutil
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +38,30 @@ def solve(model: dyninf.Model, seconds: int) -> Outcome:
         return pool.submit(_solve, model, seconds).result()
 
 
+def solve_file(model: dyninf.Model, path: Path, evidence: Path | None, seconds: int) -> Outcome:
+    """toulbar2 reads the model's file itself. That is four times faster on some files, and slower on others."""
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        plain = Path(folder, path.name.removesuffix(".xz").removesuffix(".gz"))
+        content = path.read_bytes()
+        if plain.name != path.name:
+            content = lzma.decompress(content) if path.suffix == ".xz" else gzip.decompress(content)
+        plain.write_bytes(content)
+        if evidence:
+            shutil.copy(evidence, f"{plain}.evid")
+        return pool.submit(_solve_file, model, plain, seconds).result()
+
+
+def _solve_file(model: dyninf.Model, path: Path, seconds: int) -> Outcome:
+    import pytoulbar2
+
+    problem = pytoulbar2.CFN(resolution=DIGITS, vac=1)
+    try:
+        problem.Read(str(path))
+    except problem.Contradiction:
+        return Outcome(math.inf, True, 0.0)
+    return _run(problem, model, seconds)
+
+
 def _solve(model: dyninf.Model, seconds: int) -> Outcome:
     import pytoulbar2
 
@@ -47,6 +77,10 @@ def _solve(model: dyninf.Model, seconds: int) -> Outcome:
     for (scope, costs), allowed in zip(terms, finite, strict=True):
         if scope:
             problem.AddFunction(scope, np.minimum(costs - allowed.min(), top).tolist())
+    return _run(problem, model, seconds)
+
+
+def _run(problem: Any, model: dyninf.Model, seconds: int) -> Outcome:
     started = time.perf_counter()
     try:
         solution = problem.Solve(timeLimit=seconds)
