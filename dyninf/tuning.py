@@ -65,7 +65,10 @@ IMPROVING_PATIENCE = 3  # turns with no gain that end it, if no time limit does
 LOOPY_WORK = 600_000_000  # `improve` starts with belief propagation, for at most this much
 LOOPY_DAMPING, LOOPY_STEPS, MOST_LOOPY_PROPOSALS = 0.5, 4, 20
 
-# Its moves.
+# A tree search ends a solve once this many of its reports closed less than this share of its gap.
+SEARCH_PATIENCE, SEARCH_GAIN = 4, 0.1
+
+# Fusion's moves.
 MOVE_WORK = (200_000, 1_500_000, 10_000_000, 60_000_000)  # each tactic is tried at these sizes
 FEWEST_MOVES = 4  # in an allowance
 VARIABLE_WORK = 1500  # the least that a variable of a move costs

@@ -226,7 +226,8 @@ class Engine(EngineState):
         """Undo every edit and solve since `mark`, exactly. It stays valid; newer marks do not."""
         if not isinstance(mark, Mark):
             raise TypeError(f"mark must come from checkpoint(), not be {mark!r:.60}")
-        if self._branches and self._branches[-1] in trail.newer_marks(self._core, mark):
+        depth = trail.depth_of(self._core, mark)
+        if self._branches and depth < trail.depth_of(self._core, self._branches[-1]):
             raise ValueError("this mark is older than an open branch: leave the branch first")
         trail.rollback(self._core, mark)
         self._log.shrink(self.n_nodes)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import weakref
 from typing import Annotated, Any
 
 import numpy as np
@@ -49,8 +48,8 @@ class Trail(Struct):
     factor_epochs: Ints
 
     @functools.cached_property
-    def marks(self) -> list[weakref.ref[Any]]:
-        """Oldest first."""
+    def places(self) -> list[Any]:
+        """Of the marks, oldest first."""
         return []
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

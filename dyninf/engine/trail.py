@@ -19,8 +19,12 @@ _FIXED_BYTES = 2**16  # the sums, histograms and numbers in a checkpoint, at mos
 class Mark:
     """A state that an engine can be rolled back to, for as long as this object is kept."""
 
-    def __init__(self, entry: int, epoch: int) -> None:
-        self._entry, self._epoch = entry, epoch
+
+class _Place:
+    """A mark's checkpoint on the trail. It outlives the mark, so that its entry can be freed."""
+
+    def __init__(self, mark: Mark, entry: int, epoch: int) -> None:
+        self.mark, self.entry, self.epoch = weakref.ref(mark), entry, epoch
 
 
 @kernel
@@ -220,58 +224,66 @@ def _clear_additions(core: Core, nodes: int, factors: int, messages: int) -> Non
 
 def is_recording(core: Core) -> bool:
     """Forgets what only dropped marks could return to."""
-    trail, marks = core.trail, core.trail.marks
-    while marks and marks[-1]() is None:
-        marks.pop()
-    if not marks:
+    trail, places = core.trail, core.trail.places
+    # Marks are dropped newest first, or one behind as in `mark = engine.checkpoint()` over and over.
+    for depth in (1, 2):
+        while len(places) > depth and places[-depth].mark() is None:
+            place = places.pop(-depth)
+            _cut_out(trail, place.entry, place.entry + 1, len(places) - depth + 1)
+            trail.epoch = places[-1].epoch
+    while places and places[0].mark() is None:
+        del places[0]
+        if places and 2 * places[0].entry > trail.entry_count:
+            _cut_out(trail, 0, places[0].entry, 0)
+    if not places:
         trail.epoch = trail.entry_count = trail.cursor = 0
-    elif marks[0]() is None:
-        live = list(filter(None, (reference() for reference in marks)))
-        marks[:] = map(weakref.ref, live)
-        if live and 2 * live[0]._entry > trail.entry_count:
-            _drop_start(trail, live)
-    return bool(marks)
+    return bool(places)
 
 
-def _drop_start(trail: Trail, live: list[Mark]) -> None:
-    first, count, at = live[0]._entry, trail.entry_count, int(trail.entries["at"][live[0]._entry])
-    marks, trail.marks[:] = trail.marks[:], []  # Ctrl-C may lose the marks, but must not leave them wrong
-    trail.saved[: trail.cursor - at] = trail.saved[at : trail.cursor]
-    trail.entries[: count - first] = trail.entries[first:count]
-    trail.entries["at"][: count - first] -= at
-    trail.entry_count, trail.cursor = count - first, trail.cursor - at
-    for mark in live:
-        mark._entry -= first
-    trail.marks[:] = marks
+def _cut_out(trail: Trail, first: int, stop: int, first_moved: int) -> None:
+    """Remove a run of entries. The places from `first_moved` on lie after it."""
+    moved = trail.places[first_moved:]
+    del trail.places[first_moved:]  # Ctrl-C may end these marks, but must not leave them wrong
+    _slide(trail, first, stop)
+    for place in moved:
+        place.entry -= stop - first
+    trail.places.extend(moved)
+
+
+@entry
+def _slide(trail: Trail, first: int, stop: int) -> None:
+    at = trail.entries[first].at
+    distance = (trail.entries[stop].at if stop < trail.entry_count else trail.cursor) - at
+    trail.entry_count, trail.cursor = trail.entry_count - (stop - first), trail.cursor - distance
+    while at < trail.cursor:
+        size = min(distance, trail.cursor - at)
+        copy_bytes(span(trail.saved, at, size), span(trail.saved, at + distance, size))
+        at += size
+    for index in range(first, trail.entry_count):
+        record, later = trail.entries[index], trail.entries[index + stop - first]
+        record.kind, record.index, record.at = later.kind, later.index, later.at - distance
 
 
 def checkpoint(core: Core) -> Mark:
-    marks = core.trail.marks
     is_recording(core)
-    if len(marks) > 1 and marks[-2]() is None:  # as in `mark = engine.checkpoint()` over and over
-        del marks[-2]
     fit_trail(core)
-    mark = Mark(*_begin(core))
-    marks.append(weakref.ref(mark))
+    mark = Mark()
+    core.trail.places.append(_Place(mark, *_begin(core)))
     return mark
 
 
-def newer_marks(core: Core, mark: Mark) -> list[Mark]:
-    """Those that a rollback to `mark` would end. Raises if it has been ended itself."""
-    newer: list[Mark] = []
-    for reference in reversed(core.trail.marks):
-        if (other := reference()) is mark:
-            return newer
-        if other is not None:
-            newer.append(other)
+def depth_of(core: Core, mark: Mark) -> int:
+    """Its place among the marks, oldest first. Raises if it has none."""
+    places = core.trail.places
+    for depth in range(len(places) - 1, -1, -1):
+        if places[depth].mark() is mark:
+            return depth
     raise ValueError("this mark is another engine's, or a rollback to an older one has ended it")
 
 
 def rollback(core: Core, mark: Mark) -> None:
     """The mark stays valid; newer ones do not."""
-    marks, graph = core.trail.marks, core.graph
-    newer_marks(core, mark)
-    while marks[-1]() is not mark:
-        marks.pop()
-    if _undo(core, mark._entry, mark._epoch):  # a failure is marked where it happens, on or off the trail
+    places, graph = core.trail.places, core.graph
+    del places[depth_of(core, mark) + 1 :]
+    if _undo(core, places[-1].entry, places[-1].epoch):  # a failure is marked where it happens, on or off the trail
         graph.failed_count, graph.first_failed = int(graph.factors["failed"][: graph.factor_count].sum()), NONE

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sortedcontainers import SortedList
 
+from dyninf import tuning
 from dyninf.api import Engine
 from dyninf.engine.result import Progress, Result, Status
 from dyninf.engine.solving import Callback
@@ -16,7 +17,6 @@ from dyninf.search.effort import CLOSED, Effort, SearchResult
 from dyninf.search.space import Space, Subproblem, own_engine
 
 _ROUNDING = 4e-15  # relative: a bound this near the incumbent closes a subproblem, well within "optimal"
-_PATIENCE, _GAIN = 4, 0.1  # a solve ends once this many of its reports closed less than this share of its gap
 
 
 def astar(
@@ -162,10 +162,10 @@ class Tree:
         def too_slow(progress: Progress) -> bool:
             """A bound that is not heading for the cutoff gains more from a split. The root is always settled."""
             reached.append(progress.bound)
-            if self._incumbent is None or len(reached) <= _PATIENCE:
+            if self._incumbent is None or len(reached) <= tuning.SEARCH_PATIENCE:
                 return False
             gap = min(self._cutoff, progress.energy) - progress.bound
-            return gap < math.inf and progress.bound - reached[-1 - _PATIENCE] < _GAIN * gap
+            return gap < math.inf and progress.bound - reached[-1 - tuning.SEARCH_PATIENCE] < tuning.SEARCH_GAIN * gap
 
         result = self._effort.solve(self._space.engine, overall, too_slow, cutoff=self._cutoff, start=start)
         if self._incumbent is None or result.energy < self._energy:

@@ -100,3 +100,17 @@ def test_label_bounds_are_exact_at_the_centre_of_a_star():
     engine = dyninf.Engine(problem.model())
     engine.solve()
     assert engine.label_bounds(0) == pytest.approx(problem.energies().reshape(3, -1).min(axis=1))
+
+
+def test_branches_and_marks_inside_a_branch_leave_nothing_behind(engine):
+    sizes, twin = [], engine.copy()
+    with engine.branch():
+        for _ in range(50):
+            with engine.branch():
+                engine.clamp(0, 1)
+            mark = engine.checkpoint()
+            engine.clamp(1, 1)
+            engine.rollback(mark)
+            sizes.append(engine._core.trail.cursor)
+    assert sizes[-1] == sizes[5]
+    checks.check_same_state(engine, twin)
