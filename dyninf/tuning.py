@@ -105,3 +105,18 @@ EXACT_ORDER_TRIES = 16
 EXACT_SMALLEST_CONFINED = 64  # variables of a problem that tries CombiLP before it branches
 EXACT_LARGEST_CONFINED = 0.6  # share of them undecided at which it gives up
 EXACT_CONFINING_PASSES = 5
+
+# Edits and solves of the whole model.
+BULK_SHARE = 0.9  # of the nodes or factors: an edit this large counts as one of everything
+SMALLEST_BULK = 2000  # nodes
+SMALLEST_LANE = 8000  # nodes worth a thread
+WORK_BEFORE_CUT = 300  # for each slot: about what loading a cut and leaving it costs
+CUT_STEP_WORK = 60_000_000
+FIRST_STREAM_SWEEPS = 2
+STREAM_HALO, STREAM_SWEEPS = 2, 4  # of the second round
+STREAM_WIDESPREAD = 0.6  # with this share of the nodes chosen, all are
+STREAM_BLOCK_FOOTPRINT = 2_000_000  # entries
+WORTH_COPYING = 4  # sweeps times threads, for which all nodes are swept block by block
+STREAM_ROUND_WORK = 300_000_000
+STREAM_IDLE_GAIN = 0.05  # of the gap
+STREAM_LEFTOVER = 0.002  # with this share of the nodes left, a solve with no `gap` goes on in float64

@@ -15,8 +15,10 @@ from dyninf._jit import Ints, clock
 from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, Method, exclusive
 from dyninf.engine import structure, trail
+from dyninf.engine.bulk import Bulk
 from dyninf.engine.core import new_core
-from dyninf.engine.dirty import mark_factors, mark_nodes, offer, rescore_dirty
+from dyninf.engine.dirty import mark_factors, mark_nodes, offer
+from dyninf.engine.lanes import Lanes, usable_cores
 from dyninf.engine.refining import Workshops
 from dyninf.engine.result import LabelLog, Result
 from dyninf.engine.rounds import SCHEDULES
@@ -77,8 +79,7 @@ class Engine(EngineState):
             raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
         checks.check_choice("fusion", fusion, (True, False, None))
         seed = checks.as_whole_number("seed", seed, 0)
-        if threads is not None:
-            checks.as_whole_number("threads", threads, 1)
+        threads = min(usable_cores(), 8) if threads is None else checks.as_whole_number("threads", threads, 1, 1024)
 
         self._graph = storage.copy_graph(model._graph)
         self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
@@ -88,7 +89,7 @@ class Engine(EngineState):
         self._lock, self._solving = threading.RLock(), False
         self._log = LabelLog()
         self._branches: list[Mark] = []
-        structure.score_everything(self._core)
+        self._bulk = Bulk(self._core, Lanes(threads))
 
     @exclusive
     def solve(
@@ -125,14 +126,14 @@ class Engine(EngineState):
 
         core = self._core
         core.cutoff = math.inf if cutoff is None else checks.as_number("cutoff", cutoff)
-        rescore_dirty(core)
         if labels is not None:
+            self._bulk.refresh()
             offer(core, labels)
         try:
             self._solving = True
             with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
-                run = Run(core, self._workshops, started, time_limit, wanted_gap, watcher)
-                status = Proof(run).solve() if exact else run.settle()
+                run = Run(core, self._workshops, self._bulk, started, time_limit, wanted_gap, watcher)
+                status = run.solve_whole() or (Proof(run).solve() if exact else run.settle_or_cut())
                 if status == "stalled" and gap is not None and not core.sleepers_are_stuck:
                     status = run.wake_sleepers()
                     core.sleepers_are_stuck = status == "stalled"
@@ -160,14 +161,18 @@ class Engine(EngineState):
         """Give `factors` new weights: one each, or a scalar. Weight 0 switches a factor off."""
         ids = self._factor_ids(factors)
         flat_weights = self._new_weights(ids, weights)
-        mark_factors(self._core, ids.reshape(-1))
-        storage.write_weights(self._graph, ids.reshape(-1), flat_weights)
+        if self._bulk.covers(ids.size, self.n_factors):
+            storage.overwrite_weights(self._graph, ids.reshape(-1), flat_weights)
+        else:
+            mark_factors(self._core, ids.reshape(-1))
+            storage.write_weights(self._graph, ids.reshape(-1), flat_weights)
 
     @_edit
     def set_potential(self, factors: Selection, potential: Potential) -> None:
         """Give `factors` another potential. Their scopes and weights stay."""
         ids = self._factor_ids(factors).reshape(-1)
         packed = self._repack(ids, potential)
+        self._bulk.drop()
         mark_factors(self._core, ids)
         storage.write_potentials(self._graph, ids, packed)
         structure.reclaim(self._core)
@@ -193,20 +198,25 @@ class Engine(EngineState):
         """Add a node for each row of costs; returns their ids. A grid's labels then come back flat."""
         costs, counts = checks.as_cost_rows("unaries", unaries)
         self._check_new_nodes("unaries", counts)
+        self._bulk.drop()
         structure.add_nodes(self._core, costs, counts)
         return np.arange(self.n_nodes - len(counts), self.n_nodes)
 
     @_edit
     def add_factors(self, scopes: ArrayLike, potential: Potential, weights: ArrayLike = 1.0) -> Ints:
         """As `Model.add_factors`. The ids of removed factors are used again first."""
-        ids = structure.add_factors(self._core, self._batch(scopes, potential, weights))
+        batch = self._batch(scopes, potential, weights)
+        self._bulk.drop()
+        ids = structure.add_factors(self._core, batch)
         structure.reclaim(self._core)
         return ids
 
     @_edit
     def remove_factors(self, factors: Selection) -> None:
         """Remove `factors`. All others keep their ids."""
-        structure.remove_factors(self._core, self._factor_ids(factors).reshape(-1))
+        ids = self._factor_ids(factors).reshape(-1)
+        self._bulk.drop()
+        structure.remove_factors(self._core, ids)
 
     @exclusive
     def to_model(self) -> Model:
@@ -219,6 +229,7 @@ class Engine(EngineState):
     @_edit
     def checkpoint(self) -> Mark:
         """A mark to roll back to. The engine records what it overwrites for as long as the mark is kept."""
+        self._bulk.drop()
         return trail.checkpoint(self._core)
 
     @_edit
@@ -229,6 +240,8 @@ class Engine(EngineState):
         depth = trail.depth_of(self._core, mark)
         if self._branches and depth < trail.depth_of(self._core, self._branches[-1]):
             raise ValueError("this mark is older than an open branch: leave the branch first")
+        trail.newer_marks(self._core, mark)  # refuses a mark that has ended
+        self._bulk.forget()
         trail.rollback(self._core, mark)
         self._log.shrink(self.n_nodes)
 
@@ -253,6 +266,9 @@ class Engine(EngineState):
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
+        if not self._solving:
+            self._bulk.drop()
+        self._bulk.refresh()
         return vars(self) | {"_lock": None, "_solving": False, "_branches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -265,8 +281,9 @@ class Engine(EngineState):
     def _write_unaries(self, nodes: Selection, name: str, costs: Any, *, adding: bool) -> None:
         ids = self._node_ids(nodes)
         rows = self._cost_rows(name, costs, ids)
-        mark_nodes(self._core, ids.reshape(-1))
-        storage.write_unaries(self._graph, ids.reshape(-1), rows, adding)
+        if in_part := not self._bulk.covers(ids.size, self.n_nodes):
+            mark_nodes(self._core, ids.reshape(-1))
+        storage.write_unaries(self._graph, ids.reshape(-1), rows, adding, in_part)
 
     def _constrain(self, action: int, nodes: Ints, labels: Ints) -> None:
         mark_nodes(self._core, nodes)

@@ -45,6 +45,8 @@ def fuse(
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 
     def run(view: Model | Engine) -> Ints:
+        if isinstance(view, Engine):
+            view._bulk.refresh()
         first, *others = (view._labelling(name, labels) for name, labels in given.items())
         fuser = Fuser(view._graph, first, operator, depth, seconds)
         fuser.fuse(*others)

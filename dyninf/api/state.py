@@ -9,8 +9,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from dyninf._jit import Floats, Ints, Row
+from dyninf.engine.bulk import Bulk
 from dyninf.engine.core import Core
-from dyninf.engine.dirty import rescore_dirty
 from dyninf.engine.inspection import Scores, write_beliefs, write_label_bounds, write_scores
 from dyninf.model.arrays import ranges
 from dyninf.model.sums import value_of
@@ -36,6 +36,7 @@ def exclusive(method: Method) -> Method:
 
 class EngineState(GraphView):
     _core: Core
+    _bulk: Bulk
     _lock: threading.RLock
 
     energy = exclusive(GraphView.energy)
@@ -50,14 +51,14 @@ class EngineState(GraphView):
 
         A belief is the unary minus the node's rows; a reparameterized factor is its table plus its rows.
         """
-        rescore_dirty(self._core)
+        self._bulk.refresh()
         slots = self._graph.slots[self._slots_of(self._factor_ids(factors).reshape(-1))[1]]
         return self._core.dual.messages[ranges(slots["at"], slots["count"])]
 
     @exclusive
     def beliefs(self, nodes: Selection = None) -> Row | list[Row]:
         """The reparameterized unaries, shaped like `unaries`, with ``inf`` where a label is ruled out."""
-        rescore_dirty(self._core)
+        self._bulk.refresh()
         ids = self._node_ids(nodes)
         beliefs = np.empty(self._graph.nodes["count"][ids].sum())
         write_beliefs(self._core.dual, ids.reshape(-1), beliefs)
@@ -69,7 +70,7 @@ class EngineState(GraphView):
 
         It comes from the messages as they are, so solve first. Clamping the label and solving is tighter.
         """
-        rescore_dirty(self._core)
+        self._bulk.refresh()
         ids = self._node_ids(nodes)
         bounds = np.empty(self._graph.nodes["count"][ids].sum())
         write_label_bounds(self._core, ids.reshape(-1), bounds)
@@ -92,7 +93,7 @@ class EngineState(GraphView):
 
     @exclusive
     def _scores(self, *, of_incumbent: bool) -> Scores:
-        rescore_dirty(self._core)
+        self._bulk.refresh()
         scores = Scores(np.empty(self.n_nodes), np.empty(self._graph.factor_count))
         write_scores(self._core, of_incumbent, *scores)
         self._check_failures()
@@ -101,7 +102,7 @@ class EngineState(GraphView):
     @exclusive
     def label_history(self) -> Ints:
         """An (n, R) array: the label with the lowest belief, the last R times each node was scored."""
-        rescore_dirty(self._core)
+        self._bulk.refresh()
         dual = self._core.dual
         return dual.history[: self.n_nodes * dual.history_size].astype(np.int64).reshape(-1, dual.history_size)
 
@@ -109,7 +110,7 @@ class EngineState(GraphView):
     @exclusive
     def sum_of_minima(self) -> float:
         """The lower bound that the messages give now."""
-        rescore_dirty(self._core)
+        self._bulk.refresh()
         self._check_failures()
         return -math.inf if self._graph.unbounded_count else value_of(self._core.dual.minima)
 

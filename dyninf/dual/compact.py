@@ -17,7 +17,7 @@ from dyninf.model.graph import other_slot, rows_of, rule_out, unary_of
 from dyninf.model.potentials import POTTS, TABLE, formula_min_plus, min_marginal
 
 _ROW_MULTIPLE = 8  # rows are padded to whole half-vectors
-_PADDING = 1e30  # the cost of a label that does not exist
+PADDING = 1e30  # the cost of a label that does not exist
 _LARGEST_COST = 1e25
 _USABLE_SCALES = 1e-20, 1e15
 
@@ -48,14 +48,15 @@ def _stride_for(label_count: int) -> int:
     return (label_count + _ROW_MULTIPLE - 1) // _ROW_MULTIPLE * _ROW_MULTIPLE
 
 
-def fit_compact(compact: Compact, nodes: int, factors: int, most_labels: int) -> None:
-    stride = _stride_for(most_labels)
+def fit_compact(compact: Compact, nodes: int, factors: int, most_labels: int, footprint: float) -> None:
+    stride = compact.stride = _stride_for(most_labels)
+    compact.label_count = most_labels
     for name in ("vertices", "visits", "depth_starts"):
         compact.reserve(name, nodes + 1, 0)
     for name in ("edges", "earlier_edges", "edge_of_factor", "depths"):
         compact.reserve(name, factors, 0)
-    compact.reserve("unary", min(nodes * stride, tuning.REGION_FOOTPRINT), 0)
-    compact.reserve("messages", min(factors * stride, tuning.REGION_FOOTPRINT), 0)
+    compact.reserve("unary", int(min(nodes * stride, footprint)), 0)
+    compact.reserve("messages", int(min(factors * stride, footprint)), 0)
     for name in ("belief", "pushed"):
         compact.reserve(name, stride, 0)
 
@@ -114,7 +115,7 @@ def _gather(compact: Compact, dual: Dual, region: Region, repeats: int) -> None:
                 pull(dual, slot)
                 costs[:] = costs - message_at(dual, slot)
         rule_out(graph, node, costs)
-        span(compact.unary, position * stride + stride - _ROW_MULTIPLE, _ROW_MULTIPLE)[:] = _PADDING
+        span(compact.unary, position * stride + stride - _ROW_MULTIPLE, _ROW_MULTIPLE)[:] = PADDING
         span(compact.unary, position * stride, count)[:] = minimum(
             costs - lowest(costs), min(dual.never, _LARGEST_COST)
         )
@@ -123,7 +124,7 @@ def _gather(compact: Compact, dual: Dual, region: Region, repeats: int) -> None:
 
 
 @kernel
-def _order_by_wavefront(compact: Compact, size: int) -> None:
+def order_by_wavefront(compact: Compact, size: int) -> None:
     """Order each band of nodes so that consecutive ones are not neighbours.
 
     Every edge keeps its direction, so a pass gives the same result; but a visit no longer waits
@@ -153,7 +154,7 @@ def _order_by_wavefront(compact: Compact, size: int) -> None:
 
 
 @inline
-def _row(rows: Floats32, index: int, stride: int) -> Floats32:
+def row_of(rows: Floats32, index: int, stride: int) -> Floats32:
     return span(rows, index * stride, stride)
 
 
@@ -166,21 +167,21 @@ def _pass(compact: Compact, dual: Dual, size: int, stride: int, forward: bool, l
         vertex, following = compact.vertices[position], compact.vertices[position + 1]
         later, later_stop = int(vertex.first_later), int(following.first_later)
         earlier, earlier_stop = int(vertex.first_earlier), int(following.first_earlier)
-        unary = _row(compact.unary, position, stride)
+        unary = row_of(compact.unary, position, stride)
         if later_stop - later == 2 and earlier_stop - earlier == 2 and not last:  # inside a grid: no loops
             a, b, c, d = later, later + 1, listed[earlier], listed[earlier + 1]
             if not forward:
                 a, b, c, d = c, d, a, b
-            ahead = _row(messages, a, stride) + _row(messages, b, stride)
-            belief[:] = (unary + ahead + (_row(messages, c, stride) + _row(messages, d, stride))) * grid_share
+            ahead = row_of(messages, a, stride) + row_of(messages, b, stride)
+            belief[:] = (unary + ahead + (row_of(messages, c, stride) + row_of(messages, d, stride))) * grid_share
             _send(compact, dual, a, belief)
             _send(compact, dual, b, belief)
             continue
         belief[:] = unary
         for edge in range(later, later_stop):
-            belief[:] = belief + _row(messages, edge, stride)
+            belief[:] = belief + row_of(messages, edge, stride)
         for index in range(earlier, earlier_stop):
-            belief[:] = belief + _row(messages, listed[index], stride)
+            belief[:] = belief + row_of(messages, listed[index], stride)
         belief[:] = belief * (1.0 / (max(later_stop - later, earlier_stop - earlier) + slack))
         for index in range(later, later_stop) if forward else range(earlier, earlier_stop):
             edge = index if forward else listed[index]
@@ -192,7 +193,7 @@ def _pass(compact: Compact, dual: Dual, size: int, stride: int, forward: bool, l
 @inline
 def _send(compact: Compact, dual: Dual, edge: int, share: Floats32) -> None:
     """Push `share` into an edge and pull at its other end, which turns its one message round."""
-    message, weight = _row(compact.messages, edge, len(share)), compact.edges[edge].potts_weight
+    message, weight = row_of(compact.messages, edge, len(share)), compact.edges[edge].potts_weight
     if weight >= 0:
         message[:] = minimum(share - message - lowest(share - message), weight)
     else:
@@ -222,9 +223,22 @@ def _write_back(compact: Compact, dual: Dual, edge: int) -> None:
 
 
 @inline
-def _passes(compact: Compact, dual: Dual, size: int, stride: int, count: int, slack: float) -> None:
+def _passes(compact: Compact, dual: Dual, size: int, stride: int, count: int, slack: float, last_slack: float) -> None:
     for number in range(count):
-        _pass(compact, dual, size, stride, number % 2 == 0, False, slack)
+        _pass(compact, dual, size, stride, number % 2 == 0, False, last_slack if number == count - 1 else slack)
+
+
+@kernel
+def run_passes(compact: Compact, dual: Dual, size: int, count: int, slack: float, last_slack: float) -> None:
+    """Forward and backward in turn. Each short stride has a copy, whose loops over labels unroll."""
+    if compact.stride == 8:
+        _passes(compact, dual, size, 8, count, slack, last_slack)
+    elif compact.stride == 16:
+        _passes(compact, dual, size, 16, count, slack, last_slack)
+    elif compact.stride == 24:
+        _passes(compact, dual, size, 24, count, slack, last_slack)
+    else:
+        _passes(compact, dual, size, compact.stride, count, slack, last_slack)
 
 
 @kernel
@@ -233,15 +247,6 @@ def sweep_compact(
 ) -> None:
     """The same as `sweep`, on a region that `lay_out` accepted."""
     _gather(compact, dual, region, repeats)
-    size, stride, count = region.size, compact.stride, 2 * repeats - 1
-    _order_by_wavefront(compact, size)
-    # A copy for each short stride, in which the loops over labels unroll into a vector or two.
-    if stride == 8:
-        _passes(compact, dual, size, 8, count, slack)
-    elif stride == 16:
-        _passes(compact, dual, size, 16, count, slack)
-    elif stride == 24:
-        _passes(compact, dual, size, 24, count, slack)
-    else:
-        _passes(compact, dual, size, stride, count, slack)
-    _pass(compact, dual, size, stride, False, True, resting_slack)
+    order_by_wavefront(compact, region.size)
+    run_passes(compact, dual, region.size, 2 * repeats - 1, slack, slack)
+    _pass(compact, dual, region.size, compact.stride, False, True, resting_slack)

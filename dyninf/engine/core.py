@@ -23,7 +23,9 @@ from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
 from dyninf.primal.neighbourhoods import Neighbourhood
 
 # "Optimal" means energy - bound <= 1e-7 s + 1e-14 S, with S the sum of the sizes of the terms.
-_SCALE_TOLERANCE, _SIZE_TOLERANCE = 1e-7, 1e-14
+_SCALE_TOLERANCE, SIZE_TOLERANCE = 1e-7, 1e-14
+
+EDITED, SOLVED = 1, 2  # a stale core: its costs are new, or a whole-model solver has its energy and bound
 
 
 class Dirty(Struct):
@@ -66,6 +68,7 @@ class Core(Struct):
     near: Neighbourhood
     dirty_nodes: Dirty
     dirty_factors: Dirty
+    stale: int  # see `bulk`
     known_nodes: int  # those from here on have no label yet
     reclaimed_footprint: int  # of the graph, when it last held nothing unused
 
@@ -102,6 +105,7 @@ def new_core(graph: Graph, schedule: int, history_size: int, fusing: bool, seed:
         agenda=Agenda(),
         trail=Trail(),
         cutoff=math.inf,
+        stale=EDITED,
         ledger=new_ledger(),
         near=Neighbourhood(dual=dual, chance=new_chance(seed)),
         fusing=fusing,
@@ -127,7 +131,13 @@ def make_room(core: Core, nodes: int = 0, factors: int = 0, message_size: int = 
     fit_agenda(core.agenda, nodes)
     fit_region(core.region, nodes)
     fit_forest(core.forest, nodes, factors)
-    fit_compact(core.compact, nodes, factors, longest_row if nodes > graph.node_count else graph.most_labels)
+    fit_compact(
+        core.compact,
+        nodes,
+        factors,
+        longest_row if nodes > graph.node_count else graph.most_labels,
+        tuning.REGION_FOOTPRINT,
+    )
     core.reserve("has_gap", nodes)
     core.near.reserve("seeds", nodes, core.near.seed_count)
     for dirty, count in ((core.dirty_nodes, nodes), (core.dirty_factors, factors)):
@@ -156,7 +166,7 @@ def read_sums(core: Core) -> None:
     core.energy = value_of(core.incumbent.energy)
     core.bound = min(max(core.bound, minima if minima <= core.ceiling else math.inf), core.energy)
     # Half of s, since the largest difference in a row stands for its typical one.
-    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + _SIZE_TOLERANCE * value_of(core.incumbent.size)
+    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + SIZE_TOLERANCE * value_of(core.incumbent.size)
 
 
 @inline

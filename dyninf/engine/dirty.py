@@ -4,11 +4,12 @@ import math
 
 from dyninf._jit import Ints, Ints32, argmin, chain, entry, highest, inline, kernel, span
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
-from dyninf.engine.agenda import requeue, start_afresh
+from dyninf.engine.agenda import dismiss_all, requeue, start_afresh
 from dyninf.engine.core import Core, Dirty, inflated_above, measure_costs, read_sums
 from dyninf.engine.trail import remember_factor, remember_node
 from dyninf.model.graph import node_cost, rows_of, slots_of
 from dyninf.model.potentials import factor_cost
+from dyninf.model.storage import remeasure
 from dyninf.primal.incumbent import adopt_proposal, count_term, set_label
 
 
@@ -118,10 +119,46 @@ def _clean_node(core: Core, node: int) -> None:
 
 
 @entry
+def forget_dirty(core: Core) -> None:
+    """Of a stale core, in which everything counts as dirty."""
+    for dirty in (core.dirty_nodes, core.dirty_factors):
+        for index in span(dirty.ids, 0, dirty.count):
+            dirty.flags[index] = 0
+        dirty.count = 0
+
+
+@kernel
+def _mark_everything(core: Core) -> None:
+    graph = core.graph
+    remeasure(graph)
+    forget_dirty(core)
+    dismiss_all(core.agenda)
+    for total in (core.incumbent.energy, core.incumbent.size):
+        for digit in range(len(total)):
+            total[digit] = 0
+    for node in range(graph.node_count):
+        _add(core.dirty_nodes, node)
+    for factor in range(graph.factor_count):
+        _add(core.dirty_factors, factor)
+    core.stale = core.ledger.allowance = 0
+
+
+@entry
+def take_labelling(core: Core, labels: Ints32) -> None:
+    """Into a stale core, whose sums need no upkeep."""
+    for node in range(core.graph.node_count):
+        if labels[node] != core.incumbent.labels[node] or node >= core.known_nodes:
+            set_label(core.incumbent, node, labels[node])
+    core.known_nodes = core.graph.node_count
+
+
+@entry
 def rescore_dirty(core: Core) -> None:
     """Afterwards nothing is dirty, and the sums are current."""
     graph, dual, nodes, factors = core.graph, core.dual, core.dirty_nodes, core.dirty_factors
-    if not (nodes.count or factors.count or core.known_nodes < graph.node_count or core.scale == 0):
+    if core.stale:
+        _mark_everything(core)
+    elif not (nodes.count or factors.count or core.known_nodes < graph.node_count):
         return
     measure_costs(core)
     start_afresh(core.agenda)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from dyninf import tuning
 from dyninf._jit import clock
-from dyninf.engine.core import Core, is_proved, relative_gap
+from dyninf.engine.bulk import Bulk, WholeSolver
+from dyninf.engine.core import EDITED, SOLVED, Core
 from dyninf.engine.dirty import take_from, wake_all_gaps
 from dyninf.engine.refining import Workshops, grant_everywhere, loopy_proposals, refine
 from dyninf.engine.result import Progress, Status
@@ -16,16 +17,22 @@ Callback = Callable[[Progress], object]
 
 
 class Run:
-    """One call of `solve`, on a core with nothing dirty."""
+    """One call of `solve`. It starts with `solve_whole`."""
 
     def __init__(
-        self, core: Core, workshops: Workshops, started: float, time_limit: float, gap: float, callback: Callback | None
+        self,
+        core: Core,
+        workshops: Workshops,
+        bulk: Bulk,
+        started: float,
+        time_limit: float,
+        gap: float,
+        callback: Callback | None,
     ) -> None:
-        self.workshops = workshops
+        self.workshops, self.bulk = workshops, bulk
         self.core, self.started, self.time_limit, self.gap, self.callback = core, started, time_limit, gap, callback
         self.sent_before = core.dual.sent_total
         self.trace: list[Progress] = []
-        self.record()
 
     def record(self) -> Progress:
         core = self.core
@@ -34,13 +41,67 @@ class Run:
         self.trace.append(Progress(clock() - self.started, sent, core.energy, core.bound))
         return self.trace[-1]
 
-    def settle(self, strictness: float = 1.0) -> Status:
+    def verdict(self, *, busy: bool) -> Status | None:
+        """Record the progress and tell the callback. Returns the status, if the solve is over."""
+        core, progress = self.core, self.record()
+        stop = self.callback is not None and self.callback(progress)
+        if progress.bound == math.inf:
+            return "infeasible"
+        near_enough, cut_off = progress.gap <= self.gap, progress.bound >= core.cutoff
+        if busy and not (near_enough or cut_off or stop or clock() - self.started >= self.time_limit):
+            return None
+        if progress.energy - progress.bound <= core.tolerance:
+            return "optimal"
+        if cut_off:
+            return "cutoff"
+        return "gap" if near_enough else "interrupted" if stop else "time_limit" if busy else "stalled"
+
+    def solve_whole(self) -> Status | None:
+        """Let a whole-model solver go as far as it can. If that is not the end, nothing is stale or dirty."""
+        core, status = self.core, None
+        if core.stale and (solver := self.bulk.solver()) is not None:
+            is_cold = not core.known_nodes
+            status = self._run_whole(solver)
+            if status is not None and not (is_cold and status == "optimal" and self.gap < 0):
+                return status
+        self.bulk.refresh()  # after a cold solve too, so that the first small edit need not pay for it
+        self.record()
+        return status
+
+    def _run_whole(self, solver: WholeSolver) -> Status | None:
+        core = self.core
+        status = self.verdict(busy=not solver.is_spent) if core.stale == SOLVED else None
+        while status is None and core.stale:  # a callback that reads the messages ends this
+            core.stale = EDITED  # should Ctrl-C cut the step short
+            solver.step(self.gap, clock() - self.started < self.time_limit)
+            core.stale = SOLVED
+            status = self.verdict(busy=not solver.is_spent)
+        return None if status == "stalled" else status
+
+    def settle_or_cut(self) -> Status:
+        """A disturbance that messages do not settle soon goes to the minimum cut, if the model suits one."""
+        core = self.core
+        if not self.bulk.may_cut():
+            return self.settle()
+        work = core.work
+        status = self.settle(most_work=tuning.WORK_BEFORE_CUT * (core.graph.slot_count + 100))
+        if status != "stalled" or core.work == work:
+            return status
+        if (solver := self.bulk.cutting(core.bound)) is not None:
+            ended = self._run_whole(solver)
+            self.bulk.refresh()
+            self.record()
+            if ended is not None:
+                return ended
+        return self.settle()
+
+    def settle(self, strictness: float = 1.0, most_work: float = math.inf) -> Status:
         """Work until nothing is awake. Regions sleep when they gain `strictness` times the usual."""
         core = self.core
         run, idle_gain = (
             (run_default, tuning.IDLE_GAIN) if core.schedule == AUTO else (run_reference, tuning.REFERENCE_IDLE_GAIN)
         )
-        core.idle_gain = idle_gain * strictness
+        core.idle_gain, stop_at_work = idle_gain * strictness, core.work + most_work
         work = tuning.FIRST_CALL_WORK if self.callback is None else 1
         if self.trace[-1].seconds >= self.time_limit:
             work = 0  # only ask whether anything is awake
@@ -50,20 +111,9 @@ class Run:
                 awake = run(core, 0, self.gap)
             else:
                 awake = run(core, work, self.gap)
-            progress = self.record()
-            stop = self.callback is not None and self.callback(progress)
-            busy = awake or core.ledger.allowance > 0
-            late = clock() - self.started >= self.time_limit
-            if progress.bound == math.inf:
-                return "infeasible"
-            near_enough = relative_gap(progress.energy, progress.bound) <= self.gap
-            cut_off = progress.bound >= core.cutoff
-            if near_enough or cut_off or stop or late or not busy:
-                if is_proved(core):
-                    return "optimal"
-                if cut_off:
-                    return "cutoff"
-                return "gap" if near_enough else "interrupted" if stop else "time_limit" if busy else "stalled"
+            status = self.verdict(busy=(awake or core.ledger.allowance > 0) and core.work < stop_at_work)
+            if status is not None:
+                return status
             work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
 
     def wake_sleepers(self) -> Status:

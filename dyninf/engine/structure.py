@@ -1,19 +1,11 @@
 """Adding and removing nodes and factors on a live engine. All other messages stay as they are."""
 
-import numpy as np
 
 from dyninf._jit import Floats, Ints
 from dyninf.engine.core import Core, make_room
-from dyninf.engine.dirty import clear_messages, mark_factors, rescore_dirty
+from dyninf.engine.dirty import clear_messages, mark_factors
 from dyninf.engine.trail import fit_trail, is_recording, remember_links
 from dyninf.model import storage
-
-
-def score_everything(core: Core) -> None:
-    """Start a new core: all its factors are dirty, and none has a term in the energy yet."""
-    count, dirty = core.graph.factor_count, core.dirty_factors
-    dirty.ids[:count], dirty.flags[:count], dirty.count = np.arange(count, dtype=np.int32), 1, count
-    rescore_dirty(core)
 
 
 def add_nodes(core: Core, costs: Floats, counts: Ints) -> None:

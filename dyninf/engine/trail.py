@@ -287,3 +287,11 @@ def rollback(core: Core, mark: Mark) -> None:
     del places[depth_of(core, mark) + 1 :]
     if _undo(core, places[-1].entry, places[-1].epoch):  # a failure is marked where it happens, on or off the trail
         graph.failed_count, graph.first_failed = int(graph.factors["failed"][: graph.factor_count].sum()), NONE
+
+
+@entry
+def remember_everything(core: Core) -> None:
+    for node in range(core.graph.node_count):
+        remember_node(core, node)
+    for factor in range(core.graph.factor_count):
+        remember_factor(core, factor)

@@ -20,7 +20,9 @@ from dyninf.primal.rounding import round_region
 
 def fresh_dual(search: Search) -> Dual:
     """With all messages 0."""
-    return Engine(search.model)._core.dual
+    engine = Engine(search.model)
+    engine._bulk.refresh()
+    return engine._core.dual
 
 
 def _blocks(search: Search, graph: Graph, order: Ints32 | None = None) -> Iterator[Region]:
@@ -123,6 +125,7 @@ def _advance(engine: Engine, search: Search) -> bool:
     """Solve for about one pass over the graph. Returns whether the engine has more to do."""
     seconds, slots = search.seconds_left(), engine._graph.slot_count
     result = engine.solve(time_limit=seconds, callback=lambda at: at.messages >= slots)
+    engine._bulk.refresh()
     return result.status in ("interrupted", "time_limit")
 
 

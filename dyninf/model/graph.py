@@ -86,6 +86,7 @@ class Graph(Struct):
 
     typical: Ints  # histograms over nodes and factors: see `scale`
     sizes: Ints
+    unmeasured: int  # the costs were written without keeping those current
 
     cursor: Ints  # scratch for the kernels of potentials
     breakpoints: Floats

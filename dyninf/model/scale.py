@@ -19,6 +19,12 @@ def new_histogram() -> Ints:
     return histogram
 
 
+@kernel
+def empty(histogram: Ints) -> None:
+    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
+        histogram[octave] = 0
+
+
 @inline
 def octave_of(size: float) -> int:
     return (bits_of(size) >> 52) & 0x7FF

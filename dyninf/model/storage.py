@@ -9,7 +9,7 @@ from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import COMPILED, POTTS, Packed, forget_failures, is_unbounded
-from dyninf.model.scale import measure, new_histogram, octave_of, tally
+from dyninf.model.scale import empty, measure, new_histogram, octave_of, tally
 
 # Each array that grows, and the field that says how much of it is in use.
 _USED = {
@@ -58,6 +58,8 @@ def copy_graph(graph: Graph) -> Graph:
         if name != "forbidden" or graph.nodes["constrained"].any():  # untouched zeros take no memory
             getattr(copy, name)[: len(source)].view(np.uint8)[:] = source.view(np.uint8)
     forget_failures(copy)
+    if copy.unmeasured:
+        remeasure(copy)
     return copy
 
 
@@ -121,16 +123,43 @@ def _append_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
 
 
 @entry
-def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool) -> None:
+def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool, measuring: bool) -> None:
     read = 0
+    graph.unmeasured |= int(not measuring)
     for node in nodes:
         unary = unary_of(graph, node)
         if adding:
             unary[:] = unary + span(costs, read, len(unary))
         else:
             unary[:] = span(costs, read, len(unary))
-        _remeasure_node(graph, node)
+        if measuring:
+            _remeasure_node(graph, node)
         read += len(unary)
+
+
+@entry
+def overwrite_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
+    """`write_weights`, for a graph with no compiled potential, leaving it to be measured later."""
+    graph.unmeasured = 1
+    for index in range(len(factors)):
+        record = graph.factors[factors[index]]
+        if record.weight == 0 or weights[index] == 0:
+            record.kind = graph.potentials[record.potential].kind if weights[index] != 0 else POTTS
+        record.weight = weights[index]
+
+
+@entry
+def remeasure(graph: Graph) -> None:
+    if graph.unmeasured:
+        graph.unmeasured = 0
+        empty(graph.typical)
+        empty(graph.sizes)
+        for node in range(graph.node_count):
+            graph.nodes[node].typical_octave = graph.nodes[node].size_octave = 0
+            _remeasure_node(graph, node)
+        for factor in range(graph.factor_count):
+            if graph.factors[factor].potential != NONE:
+                _tally_factor(graph, factor, 1)
 
 
 CLAMP, FORBID, RELEASE = range(3)

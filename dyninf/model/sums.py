@@ -61,3 +61,11 @@ def value_of(total: Ints) -> float:
 @inline
 def infinite_terms(total: Ints) -> int:
     return int(total[_INFINITE])
+
+
+@inline
+def compensated(total: tuple[float, float], term: float) -> tuple[float, float]:
+    """A quicker sum of finite terms, as its value and what rounding took from that."""
+    value = total[0] + term
+    taken = value - total[0]
+    return value, total[1] + ((total[0] - (value - taken)) + (term - taken))

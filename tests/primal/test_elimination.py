@@ -19,7 +19,9 @@ pytestmark = pytest.mark.boundscheck
 
 def solve_with_all_labels(problem, largest):
     """Returns the energies before and after, and whether elimination claims the optimum."""
-    incumbent = dyninf.Engine(problem.model())._core.incumbent
+    engine = dyninf.Engine(problem.model())
+    engine.solve(time_limit=0)
+    incumbent = engine._core.incumbent
     labels, size = incumbent.labels[: len(problem.counts)], (len(problem.counts), sum(problem.counts))
     before, move, elimination = problem.energy(labels), Move(incumbent=incumbent), Elimination()
     fit_move(move, *size)

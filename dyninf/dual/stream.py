@@ -1,0 +1,187 @@
+"""A whole Potts model in the compact form, kept from one edit of all its costs to the next.
+
+Between passes, each edge holds its message into its earlier end. The one into its later end is the
+most that this leaves in the edge, `turned`. Any such messages give a bound, whatever the costs are now.
+"""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from dyninf._jit import (
+    Floats32,
+    Ints32,
+    Records,
+    Struct,
+    chain,
+    entry,
+    highest,
+    inline,
+    kernel,
+    lowest,
+    minimum,
+    span,
+)
+from dyninf.dual.compact import PADDING, Compact, fit_compact, order_by_wavefront, row_of, run_passes
+from dyninf.dual.state import Dual, message_at, pulled_message
+from dyninf.model.graph import NONE, Graph, other_slot, rule_out, unary_of
+from dyninf.model.potentials import POTTS
+
+_LARGEST_COST, _LARGEST_WEIGHT = 1e20, 1e15
+_ENDS = np.dtype([("earlier", np.int32), ("later", np.int32), ("factor", np.int32)])
+
+
+class Stream(Struct):
+    dual: Dual
+    whole: Compact  # a node's position is its id
+    ends: Annotated[Records, _ENDS]
+    edge_count: int
+    chosen: Ints32  # the nodes being worked on, ascending
+    chosen_count: int
+    rank: Ints32  # of every node: its place among them plus 1, or 0
+
+
+def new_stream(dual: Dual) -> Stream | None:
+    """None unless all factors are pairs, and all nodes have the same labels."""
+    graph = dual.graph
+    if graph.fewest_labels != graph.most_labels or graph.callbacks.members:
+        return None
+    stream = Stream(dual=dual, whole=Compact())
+    fit_compact(stream.whole, graph.node_count, graph.factor_count, graph.most_labels, math.inf)
+    stream.reserve("ends", graph.factor_count)
+    for name in ("chosen", "rank"):
+        stream.reserve(name, graph.node_count)
+    return stream if _lay_out(stream) else None
+
+
+@entry
+def _lay_out(stream: Stream) -> bool:
+    graph, whole = stream.dual.graph, stream.whole
+    for factor in span(graph.factors, 0, graph.factor_count):
+        if factor.order != 2 and factor.potential != NONE:
+            return False
+    later = earlier = 0
+    for node in range(graph.node_count):
+        whole.vertices[node].first_later, whole.vertices[node].first_earlier = later, earlier
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            factor = graph.slots[slot].factor
+            other = graph.slots[other_slot(graph, factor, slot)].node
+            if other < node:
+                whole.earlier_edges[earlier] = whole.edge_of_factor[factor]
+                earlier += 1
+            else:
+                ends = stream.ends[later]
+                ends.earlier, ends.later, ends.factor = node, other, factor
+                whole.edges[later].earlier_slot, whole.edge_of_factor[factor] = slot, later
+                later += 1
+        span(whole.unary, (node + 1) * whole.stride - 8, 8)[:] = PADDING
+    whole.vertices[graph.node_count].first_later, whole.vertices[graph.node_count].first_earlier = later, earlier
+    stream.edge_count = later
+    order_by_wavefront(whole, graph.node_count)
+    return True
+
+
+@inline
+def suits(graph: Graph, factor: int) -> bool:
+    record = graph.factors[factor]
+    return bool(record.kind == POTTS and 0 <= record.weight <= _LARGEST_WEIGHT)
+
+
+@entry
+def load_costs(stream: Stream, first: int, stop: int) -> float:
+    """Of a range of nodes and their later edges. Returns what was taken off the unaries; inf if they do not suit."""
+    graph, whole, offset = stream.dual.graph, stream.whole, 0.0
+    for edge in range(whole.vertices[first].first_later, whole.vertices[stop].first_later):
+        if not suits(graph, stream.ends[edge].factor):
+            return math.inf
+        whole.edges[edge].potts_weight = graph.factors[stream.ends[edge].factor].weight
+    for node in range(first, stop):
+        costs, row = unary_of(graph, node), span(whole.unary, node * whole.stride, whole.label_count)
+        low = lowest(costs)
+        if graph.nodes[node].constrained:
+            low = _lowest_allowed(graph, node, row)
+        row[:] = minimum(costs - low, _LARGEST_COST)
+        if graph.nodes[node].constrained:
+            rule_out(graph, node, row)
+            row[:] = minimum(row, _LARGEST_COST)
+        offset += low
+    return offset
+
+
+@kernel
+def _lowest_allowed(graph: Graph, node: int, scratch: Floats32) -> float:
+    scratch[:] = 0
+    rule_out(graph, node, scratch)
+    return lowest(unary_of(graph, node) + scratch)
+
+
+@entry
+def read_messages(stream: Stream) -> None:
+    graph, whole = stream.dual.graph, stream.whole
+    for edge in range(stream.edge_count):
+        sent, weight = message_at(stream.dual, whole.edges[edge].earlier_slot), whole.edges[edge].potts_weight
+        row_of(whole.messages, edge, whole.stride)[:] = 0
+        span(whole.messages, edge * whole.stride, graph.most_labels)[:] = minimum(highest(sent) - sent, weight)
+
+
+@entry
+def write_messages(stream: Stream) -> None:
+    dual, whole = stream.dual, stream.whole
+    for edge in range(stream.edge_count):
+        slot, factor = whole.edges[edge].earlier_slot, stream.ends[edge].factor
+        most = abs(dual.graph.factors[factor].weight)  # an edit may have lowered it from a huge one
+        message_at(dual, slot)[:] = -minimum(span(whole.messages, edge * whole.stride, whole.label_count), most)
+        later = other_slot(dual.graph, factor, slot)
+        pulled_message(dual, later, message_at(dual, later))
+
+
+@inline
+def add_turned(whole: Compact, edge: int, stride: int, target: Floats32) -> float:
+    """Add the edge's message into its later end. Returns the largest size in it."""
+    message, weight = row_of(whole.messages, edge, stride), whole.edges[edge].potts_weight
+    top = highest(message)  # a padded label only lowers the result
+    target[:] = target + minimum(-message, weight - top)
+    return top + weight
+
+
+@entry
+def sweep_block(
+    stream: Stream, block: Compact, first: int, stop: int, repeats: int, slack: float, resting: float
+) -> None:
+    """Sweep a run of the chosen nodes on a copy that fits the cache. The edges that leave it stay as they are."""
+    whole, in_place = stream.whole, stop - first == stream.dual.graph.node_count
+    edges = 0 if in_place else _gather(stream, block, first, stop)
+    run_passes(whole if in_place else block, stream.dual, stop - first, 2 * repeats, slack, resting)
+    for edge in range(edges):
+        message = row_of(block.messages, edge, whole.stride)
+        row_of(whole.messages, block.edges[edge].earlier_slot, whole.stride)[:] = message
+
+
+@inline
+def _gather(stream: Stream, block: Compact, first: int, stop: int) -> int:
+    """Returns the block's edge count. Its `earlier_slot`s are edges of the whole."""
+    whole, stride = stream.whole, stream.whole.stride
+    later = earlier = 0
+    for position in range(stop - first):
+        node, unary = stream.chosen[first + position], row_of(block.unary, position, stride)
+        vertex, following = whole.vertices[node], whole.vertices[node + 1]
+        block.vertices[position].first_later, block.vertices[position].first_earlier = later, earlier
+        unary[:] = row_of(whole.unary, node, stride)
+        for edge in range(vertex.first_later, following.first_later):
+            if first < stream.rank[stream.ends[edge].later] <= stop:
+                row_of(block.messages, later, stride)[:] = row_of(whole.messages, edge, stride)
+                block.edges[later].potts_weight, block.edges[later].earlier_slot = whole.edges[edge].potts_weight, edge
+                whole.depths[edge] = later
+                later += 1
+            else:
+                unary[:] = unary + row_of(whole.messages, edge, stride)
+        for edge in span(whole.earlier_edges, vertex.first_earlier, following.first_earlier - vertex.first_earlier):
+            if first < stream.rank[stream.ends[edge].earlier]:
+                block.earlier_edges[earlier] = whole.depths[edge]
+                earlier += 1
+            else:
+                add_turned(whole, edge, stride, unary)
+    block.vertices[stop - first].first_later, block.vertices[stop - first].first_earlier = later, earlier
+    order_by_wavefront(block, stop - first)
+    return later

@@ -1,0 +1,123 @@
+"""Edits and solves of the whole model at once: by a minimum cut if it suits, else as a stream of sweeps.
+
+While the core is *stale*, its heights, sums and measures of the costs are out of date, and the newest
+messages may be in one of these solvers. `Bulk.refresh` brings it back; everything but an edit of
+costs and a solve must call that first.
+"""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf.dual.stream import new_stream
+from dyninf.engine.core import EDITED, SOLVED, Core
+from dyninf.engine.cutting import Cutting
+from dyninf.engine.dirty import forget_dirty, rescore_dirty
+from dyninf.engine.lanes import Lanes
+from dyninf.engine.rounds import AUTO
+from dyninf.engine.streaming import Streaming
+from dyninf.engine.trail import remember_everything
+from dyninf.model.graph import NONE
+from dyninf.primal.cut import suits
+
+
+class WholeSolver(Protocol):
+    is_spent: bool  # more steps would gain too little
+
+    def step(self, gap: float, may_work: bool) -> None: ...
+    def write_messages(self) -> None: ...
+
+
+class Bulk:
+    def __init__(self, core: Core, lanes: Lanes) -> None:
+        self._core, self._lanes = core, lanes
+        self._cutting: Cutting | None = None
+        self._streaming: Streaming | None = None
+        self._holder: WholeSolver | None = None  # of the newest messages
+        self._obstacle, self._corners = NONE, np.zeros(4)  # a factor that ruled out a cut
+
+    def __reduce__(self) -> tuple[type, tuple[Core, Lanes]]:
+        return Bulk, (self._core, self._lanes)
+
+    def covers(self, count: int, total: int) -> bool:
+        """Whether an edit of `count` out of `total` is best taken as one of everything. If so, it now is."""
+        core = self._core
+        if count < tuning.BULK_SHARE * total or not count or core.graph.callbacks.members:
+            return False
+        if count < tuning.BULK_SHARE * core.graph.node_count:
+            return False
+        if core.trail.epoch:
+            remember_everything(core)
+        core.stale = EDITED
+        return True
+
+    def refresh(self) -> None:
+        """Afterwards nothing is stale or dirty."""
+        core = self._core
+        if core.stale:
+            bound = core.bound if self._is_unedited() else -math.inf
+            if self._holder is not None:
+                self._holder.write_messages()
+                self._holder = None
+            rescore_dirty(core)
+            core.bound = min(max(core.bound, bound), core.energy)
+        else:
+            rescore_dirty(core)
+
+    def drop(self) -> None:
+        """Before the structure changes, or the engine is marked or copied: the solvers are not lasting state."""
+        if self._core.stale:
+            self.refresh()
+        self.forget()
+
+    def forget(self) -> None:
+        self._cutting = self._streaming = self._holder = None
+
+    def solver(self) -> WholeSolver | None:
+        """The one for a stale core, with the current costs."""
+        core, graph = self._core, self._core.graph
+        if self._is_unedited():
+            return self._holder
+        edited_in_part = core.stale == SOLVED
+        if edited_in_part or core.schedule != AUTO or graph.node_count < tuning.SMALLEST_BULK:
+            return None
+        return self.cutting(-math.inf) or self._loaded_stream()
+
+    def may_cut(self) -> bool:
+        core, graph = self._core, self._core.graph
+        if graph.most_labels != 2 or graph.fewest_labels != 2 or core.schedule != AUTO:
+            return False
+        return not NONE < self._obstacle < graph.factor_count or suits(graph, self._obstacle, self._corners)
+
+    def cutting(self, bound: float) -> WholeSolver | None:
+        """The cut with the current costs, if they suit. `bound` is one known for them."""
+        if not self.may_cut():
+            return None
+        self._cutting = self._cutting or Cutting(self._core)
+        if not self._cutting.load(bound):
+            self._obstacle = self._cutting.obstacle
+            return None
+        return self._hand_to(self._cutting)
+
+    def _loaded_stream(self) -> WholeSolver | None:
+        if self._streaming is None and (stream := new_stream(self._core.dual)) is not None:
+            self._streaming = Streaming(self._core, stream, self._lanes)
+        if self._holder is not None and self._holder is not self._streaming:
+            self._holder.write_messages()
+            self._holder = None
+        if self._streaming is None or not self._streaming.load(with_messages=self._holder is None):
+            return None
+        return self._hand_to(self._streaming)
+
+    def _hand_to(self, solver: WholeSolver) -> WholeSolver:
+        if self._core.trail.epoch:
+            remember_everything(self._core)
+        self._core.stale, self._holder = EDITED, solver  # until its first step ends
+        forget_dirty(self._core)
+        return solver
+
+    def _is_unedited(self) -> bool:
+        core = self._core
+        return core.stale == SOLVED and not core.dirty_nodes.count and not core.dirty_factors.count
