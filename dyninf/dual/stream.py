@@ -1,7 +1,7 @@
 """A whole Potts model in the compact form, kept from one edit of all its costs to the next.
 
-Between passes, each edge holds its message into its earlier end. The one into its later end is the
-most that this leaves in the edge, `turned`. Any such messages give a bound, whatever the costs are now.
+Between passes, each edge holds its message into its earlier end. Capped at the weight, that and its negative
+at the later end leave the edge a height of 0. So any stored rows give a bound, whatever the costs are now.
 """
 
 import math
@@ -137,12 +137,9 @@ def write_messages(stream: Stream) -> None:
 
 
 @inline
-def add_turned(whole: Compact, edge: int, stride: int, target: Floats32) -> float:
-    """Add the edge's message into its later end. Returns the largest size in it."""
-    message, weight = row_of(whole.messages, edge, stride), whole.edges[edge].potts_weight
-    top = highest(message)  # a padded label only lowers the result
-    target[:] = target + minimum(-message, weight - top)
-    return top + weight
+def into_earlier(whole: Compact, edge: int, stride: int) -> Floats32:
+    """A formula for the edge's message. Its negative is the message into the later end."""
+    return minimum(row_of(whole.messages, edge, stride), whole.edges[edge].potts_weight)
 
 
 @entry
@@ -175,13 +172,13 @@ def _gather(stream: Stream, block: Compact, first: int, stop: int) -> int:
                 whole.depths[edge] = later
                 later += 1
             else:
-                unary[:] = unary + row_of(whole.messages, edge, stride)
+                unary[:] = unary + into_earlier(whole, edge, stride)
         for edge in span(whole.earlier_edges, vertex.first_earlier, following.first_earlier - vertex.first_earlier):
             if first < stream.rank[stream.ends[edge].earlier]:
                 block.earlier_edges[earlier] = whole.depths[edge]
                 earlier += 1
             else:
-                add_turned(whole, edge, stride, unary)
+                unary[:] = unary - into_earlier(whole, edge, stride)
     block.vertices[stop - first].first_later, block.vertices[stop - first].first_earlier = later, earlier
     order_by_wavefront(block, stop - first)
     return later

@@ -12,7 +12,7 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Bytes, Floats, Floats32, Ints, Struct, argmin, entry, inline, lowest, ramp, span, where
 from dyninf.dual.compact import Compact, fit_compact, row_of
-from dyninf.dual.stream import Stream, add_turned, load_costs, read_messages, sweep_block, write_messages
+from dyninf.dual.stream import Stream, into_earlier, load_costs, read_messages, sweep_block, write_messages
 from dyninf.engine.core import Core
 from dyninf.engine.dirty import take_labelling
 from dyninf.engine.lanes import Lanes, Value
@@ -182,7 +182,7 @@ def _propose_run(scores: Scores, costs: Floats32, stride: int, first: int, stop:
             edge = whole.earlier_edges[index]
             other = stream.ends[edge].earlier
             if 0 < stream.rank[other] <= first:  # another lane is labelling it
-                add_turned(whole, edge, stride, costs)
+                costs[:] = costs - into_earlier(whole, edge, stride)
             else:
                 costs[:] = costs + where(ramp(stride) == incumbent.proposal[other], 0, whole.edges[edge].potts_weight)
         if costs[incumbent.proposal[node]] > lowest(costs):
@@ -210,6 +210,13 @@ def _adopt(scores: Scores) -> None:
 
 
 @inline
+def _edge_gap(whole: Compact, edge: int, stride: int, earlier_label: int, later_label: int) -> float:
+    """For labels that differ."""
+    message, weight = row_of(whole.messages, edge, stride), whole.edges[edge].potts_weight
+    return float(weight - min(message[earlier_label], weight) + min(message[later_label], weight))
+
+
+@inline
 def _score_run(
     scores: Scores, belief: Floats32, stride: int, first: int, stop: int, repeats: int, pricing: bool
 ) -> tuple[float, float, float, int]:
@@ -222,19 +229,19 @@ def _score_run(
             energy = compensated(energy, node_cost(graph, node, label))
         gap = size = 0.0
         for edge in range(vertex.first_later, following.first_later):
-            belief[:] = belief + row_of(whole.messages, edge, stride)
-            other, message = stream.ends[edge].later, row_of(whole.messages, edge, stride)
-            if not stream.rank[other] and labels[other] != label:
-                gap += whole.edges[edge].potts_weight - message[label] + message[labels[other]]
+            belief[:] = belief + into_earlier(whole, edge, stride)
+            other = stream.ends[edge].later
+            if not pricing and not stream.rank[other] and labels[other] != label:
+                gap += _edge_gap(whole, edge, stride, label, labels[other])
         for index in range(vertex.first_earlier, following.first_earlier):
             edge = whole.earlier_edges[index]
-            theirs, message = labels[stream.ends[edge].earlier], row_of(whole.messages, edge, stride)
-            extent = add_turned(whole, edge, stride, belief)
-            size += extent
-            weight = whole.edges[edge].potts_weight
-            gap += (weight if theirs != label else 0.0) - message[theirs] + max(message[label], extent - 2 * weight)
-            if pricing and theirs != label:
-                energy = compensated(energy, graph.factors[stream.ends[edge].factor].weight)
+            belief[:] = belief - into_earlier(whole, edge, stride)
+            size += whole.edges[edge].potts_weight
+            theirs = labels[stream.ends[edge].earlier]
+            if theirs != label:
+                gap += _edge_gap(whole, edge, stride, theirs, label)
+                if pricing:
+                    energy = compensated(energy, graph.factors[stream.ends[edge].factor].weight)
         height = float(lowest(belief))
         degree = following.first_later - vertex.first_later + following.first_earlier - vertex.first_earlier
         scores.has_gap[node] = gap + belief[label] - height > _NOISE * (size + abs(height))

@@ -47,6 +47,8 @@ class GraphView:
     @property
     def factors(self) -> Ints:
         """The ids of all factors."""
+        if not self._graph.free_count:
+            return np.arange(self._graph.factor_count)
         return np.flatnonzero(self._graph.factors["potential"][: self._graph.factor_count] != NONE)
 
     @property

@@ -1,0 +1,109 @@
+"""Edits of the whole model: the stream of sweeps and the minimum cut, against brute force and peers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dyninf
+from dyninf import tuning
+from tests.support import checks, examples, strategies
+from tests.support.oracle import Factor, Potential, Problem
+
+pytestmark = pytest.mark.boundscheck
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_models_count_as_large():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"SMALLEST_BULK": 1, "SMALLEST_LANE": 2, "WORK_BEFORE_CUT": 1}.items():
+            patch.setattr(tuning, name, value)
+        yield
+
+
+@given(st.sampled_from([2, 2, 3, 9]), st.sampled_from(strategies.ANY), st.integers(1, 3), st.data())
+def test_any_run_of_whole_and_small_edits_keeps_every_promise(labels, palette, threads, data):
+    draw, nodes = data.draw, 4 if labels == 9 else 6
+    pairs = draw(st.lists(st.permutations(range(nodes)).map(lambda order: order[:2]), min_size=nodes, max_size=12))
+    problem = examples.pairwise(np.zeros((nodes, labels)), pairs, examples.POTTS, palette.unit)
+    engine = dyninf.Engine(problem.model(), threads=threads)
+    for _ in range(5):
+        for edit in draw(st.sets(st.sampled_from(["unaries", "weights", "signs", "clamp", "release", "mark"]))):
+            if edit == "unaries":
+                problem.unaries = list(draw(palette.costs((nodes, labels))))
+                engine.set_unaries(None, problem.unaries)
+            elif edit in ("weights", "signs"):
+                for factor in problem.factors.values():
+                    weight = draw(strategies.weights(factor.potential, palette))
+                    factor.weight = weight if edit == "signs" else abs(weight)
+                engine.set_weights(None, [factor.weight for factor in problem.factors.values()])
+            elif edit == "clamp":
+                problem.clamps[0] = draw(strategies.labels_of(problem, 0))
+                engine.clamp(0, problem.clamps[0])
+            elif edit == "release":
+                problem.release(0)
+                engine.release(0)
+            else:
+                twin = engine.copy()
+                with engine.branch():
+                    engine.set_unaries(None, draw(palette.costs((nodes, labels))))
+                    engine.solve(gap=0.1)
+                checks.check_same_state(engine.copy(), twin)
+        options = st.sampled_from([{}, {"gap": 1e-3}, {"gap": 0.5}, {"time_limit": 0}])
+        results = [engine.solve(**draw(options)) for _ in range(2)]
+        for result in results:
+            checks.check_result(problem, result)
+        checks.check_monotone(results)
+    checks.check_reparameterization(problem, engine)
+    checks.check_caches(problem, engine)
+
+
+@given(st.integers(0, 999), st.sampled_from([1e-9, 1, 1e9]))
+def test_submodular_tables_are_solved_exactly_and_their_flow_reads_as_messages(seed, unit):
+    rng = np.random.default_rng(seed)
+    problem = Problem(list(unit * rng.normal(size=(9, 2))))
+    for index, pair in enumerate(examples.lattice(3, 3)):
+        table = rng.normal(size=(2, 2))
+        table[0, 1] += max(0, np.trace(table) - table[0, 1] - table[1, 0]) + rng.random()
+        problem.factors[index] = Factor(tuple(rng.permutation(pair)), Potential("Table", (unit * table,)))
+    engine = dyninf.Engine(problem.model())
+    result = engine.solve()
+    assert (result.status, result.messages) == ("optimal", 0)
+    assert (result.energy, engine.sum_of_minima) == pytest.approx((problem.optimum(),) * 2, rel=1e-12)
+
+
+def test_a_cut_follows_a_clip_into_a_model_that_is_not_submodular_and_back():
+    maxflow = pytest.importorskip("maxflow")
+    rng, pairs = np.random.default_rng(0), examples.lattice(30, 30)
+    engine = dyninf.Engine(dyninf.grid(np.zeros((30, 30, 2)), dyninf.Potts()))
+    for frame in range(12):
+        costs, weights = examples.blocks(30, 30, 2, noise=1, seed=frame // 3).reshape(-1, 2), rng.random(len(pairs))
+        engine.set_unaries(None, costs)
+        engine.set_weights(None, weights - (frame == 5))
+        result = engine.solve()
+        if frame != 5:
+            peer = maxflow.Graph[float]()
+            peer.add_grid_tedges(peer.add_nodes(900), costs[:, 1], costs[:, 0])
+            peer.add_edges(*pairs.T, weights, weights)
+            assert (result.status, result.messages) == ("optimal", 0)
+            assert result.energy == pytest.approx(peer.maxflow(), rel=1e-12)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_stream_meets_its_gap_repeatably_with_a_true_bound(threads):
+    def run():
+        rng, engine = np.random.default_rng(0), dyninf.Engine(dyninf.grid(costs, dyninf.Potts(), 0.7), threads=threads)
+        for _ in range(4):
+            engine.set_unaries(None, costs + rng.normal(0, 0.1, costs.shape))
+            result = engine.solve(gap=1e-4)
+        return engine, result
+
+    costs = examples.blocks(60, 60, noise=1) + 2
+    (engine, result), (_, again) = run(), run()
+    reference = dyninf.solve(engine.to_model(), schedule="trws")
+    assert result.gap <= 1e-4
+    assert result.bound <= reference.energy
+    assert result.energy == pytest.approx(engine.energy(result.labels), rel=1e-14)
+    assert (result.bound, result.messages) == (again.bound, again.messages)
+    assert engine.solve(gap=1e-4).messages == 0
+    assert engine.sum_of_minima >= result.bound
