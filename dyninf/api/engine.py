@@ -240,7 +240,6 @@ class Engine(EngineState):
         depth = trail.depth_of(self._core, mark)
         if self._branches and depth < trail.depth_of(self._core, self._branches[-1]):
             raise ValueError("this mark is older than an open branch: leave the branch first")
-        trail.newer_marks(self._core, mark)  # refuses a mark that has ended
         self._bulk.forget()
         trail.rollback(self._core, mark)
         self._log.shrink(self.n_nodes)

@@ -1,6 +1,5 @@
 """Adding and removing nodes and factors on a live engine. All other messages stay as they are."""
 
-
 from dyninf._jit import Floats, Ints
 from dyninf.engine.core import Core, make_room
 from dyninf.engine.dirty import clear_messages, mark_factors

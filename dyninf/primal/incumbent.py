@@ -5,9 +5,10 @@ import math
 from dyninf._jit import Bytes, Ints, Ints32, Struct, chain, inline, kernel, span
 from dyninf.model.graph import Graph, node_cost, slots_of
 from dyninf.model.potentials import factor_cost
-from dyninf.model.sums import add_term, new_sum
+from dyninf.model.sums import add_term, compensated, new_sum
 
-_REAL_IMPROVEMENT = 2.0**-44  # of the sizes of the differences added up; less may be rounding
+_REAL_IMPROVEMENT = 2.0**-50  # of the sizes of the differences added up; less may be rounding
+_Totals = tuple[int, tuple[float, float], float]
 
 
 class Incumbent(Struct):
@@ -103,7 +104,7 @@ def _group_from(incumbent: Incumbent, start: int) -> Ints32:
 def _compare(incumbent: Incumbent, group: Ints32, recounting: bool) -> tuple[int, float, float]:
     """What the proposal changes on `group`: infinite terms, the finite sum, and the sizes of its changes."""
     graph, labels, proposal = incumbent.graph, incumbent.labels, incumbent.proposal
-    totals = 0, 0.0, 0.0
+    totals = 0, (0.0, 0.0), 0.0
     for node in group:
         old, new = node_cost(graph, node, labels[node]), node_cost(graph, node, proposal[node])
         totals = _tally_change(incumbent, totals, old, new, recounting)
@@ -115,15 +116,13 @@ def _compare(incumbent: Incumbent, group: Ints32, recounting: bool) -> tuple[int
             if first == slot:  # so that each factor counts once
                 old, new = factor_cost(graph, factor, labels), factor_cost(graph, factor, proposal)
                 totals = _tally_change(incumbent, totals, old, new, recounting)
-    return totals
+    return totals[0], totals[1][0] + totals[1][1], totals[2]
 
 
 @inline
-def _tally_change(
-    incumbent: Incumbent, totals: tuple[int, float, float], old: float, new: float, recounting: bool
-) -> tuple[int, float, float]:
+def _tally_change(incumbent: Incumbent, totals: _Totals, old: float, new: float, recounting: bool) -> _Totals:
     if recounting:
         _replace_term(incumbent, old, new)
     violations = int(new == math.inf) - int(old == math.inf)
     change = (new if new < math.inf else 0.0) - (old if old < math.inf else 0.0)
-    return totals[0] + violations, totals[1] + change, totals[2] + abs(change)
+    return totals[0] + violations, compensated(totals[1], change), totals[2] + abs(change)

@@ -26,6 +26,12 @@ class Instance:
     def model(self) -> dyninf.Model:
         return dyninf.read(self.path, evidence=self.evidence)
 
+    def by_toulbar2(self, model: dyninf.Model, seconds: int) -> toulbar2.Outcome:
+        """The better of its two ways in."""
+        read = toulbar2.solve_file(model, self.path, self.evidence, seconds)
+        built = toulbar2.solve(model, min(seconds, int(read.seconds) + 1) if read.proved else seconds)
+        return min(read, built, key=lambda run: (not run.proved, run.seconds if run.proved else run.energy))
+
 
 def instances(settings: Settings) -> list[Instance]:
     folder = settings.data / "uai"
@@ -53,7 +59,7 @@ def energies(settings: Settings) -> Iterator[Row]:
             missed.append(f"{instance.name} +{energy - instance.best_energy:.3g}")
             if energy == math.inf:
                 infeasible.append(instance.name)
-            if not reaches(energy, toulbar2.solve(model, SECONDS).energy):
+            if not reaches(energy, instance.by_toulbar2(model, SECONDS).energy):
                 beaten.append(instance.name)
     yield Row(
         f"files at their best known energy in {SECONDS} s; all files",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import dyninf
 from scenarios.bench import toulbar2
-from scenarios.bench.corpus import Instance, instances, reaches
+from scenarios.bench.corpus import instances, reaches
 from scenarios.bench.rows import Row, Settings, Target
 
 SECONDS = 20
@@ -20,7 +20,7 @@ def proofs(settings: Settings) -> Iterator[Row]:
     ours, theirs, wrong, times = set(), set(), [], {}
     for instance in corpus:
         model, name = instance.model(), instance.name
-        peer = _best_of_toulbar2(instance, model)
+        peer = instance.by_toulbar2(model, SECONDS)
         engine = dyninf.Engine(model, threads=settings.threads, seed=int(settings.other))
         result = engine.solve(exact=True, time_limit=SECONDS)
         if result.status in ("optimal", "infeasible"):
@@ -49,13 +49,6 @@ def proofs(settings: Settings) -> Iterator[Row]:
         Target(2, not wrong),
         f"slower on: {_listed(slower)}",
     )
-
-
-def _best_of_toulbar2(instance: Instance, model: dyninf.Model) -> toulbar2.Outcome:
-    """The faster of its two ways in."""
-    read = toulbar2.solve_file(model, instance.path, instance.evidence, SECONDS)
-    built = toulbar2.solve(model, min(SECONDS, int(read.seconds) + 1) if read.proved else SECONDS)
-    return min(read, built, key=lambda outcome: (not outcome.proved, outcome.seconds))
 
 
 def _listed(names: set[str]) -> str:

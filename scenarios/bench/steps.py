@@ -53,7 +53,7 @@ def _rows(name: str, model: dyninf.Model, settings: Settings) -> Iterator[Row]:
         settled.append(seconds)
         to_goal.append(_step(engine, node, label, root.bound + rise)[0])
         theirs.append(peer_seconds[(peer_bounds >= peer_root + rise).argmax()])
-    note = f"bounds at the root {root.bound:.3f} and {peer_root:.3f}; a step with no cutoff takes {median(settled) * 1e3:.3g} ms"
+    note = f"root bounds {root.bound:.3f} and {peer_root:.3f}; with no cutoff {median(settled) * 1e3:.3g} ms"
     yield Row(f"{name}: clamp, solve, undo; warm TRW-S", median(to_goal), median(theirs), Target(10), Target(30), note)
 
 
@@ -61,6 +61,6 @@ def search_steps(settings: Settings) -> Iterator[Row]:
     folder = settings.data / "uai"
     if not folder.is_dir():
         raise UnavailableError(f"no reference data in {folder}; give --data")
-    for file in (cold.OTHER_DENSE_FILES if settings.other else cold.DENSE_FILES)[:2] + ("protein_design/1aho.LG.xz",):
+    for file in (*(cold.OTHER_DENSE_FILES if settings.other else cold.DENSE_FILES)[:2], "protein_design/1aho.LG.xz"):
         yield from _rows((folder / file).name.split(".")[0], dyninf.read(folder / file), settings)
     yield from _rows("design-like", designs.design_like(seed=int(settings.other)), settings)

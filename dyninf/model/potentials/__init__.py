@@ -120,7 +120,8 @@ def work_of(graph: Graph, slot: int) -> int:
     end = graph.slots[slot]
     record = graph.factors[end.factor]
     if record.kind == TABLE:
-        return int(16 + graph.potentials[record.potential].entries * (1 if record.order == 2 else 16) // 2)
+        entries = graph.potentials[record.potential].entries
+        return int(40 + entries // 2 if record.order == 2 else 40 * record.order + 8 * entries)
     if record.kind == POTTS:
         return int(16 + end.count if record.order == 2 else (end.count + 40) * record.order)
     if record.kind == COMPILED:  # it has none: this is a call for each label
