@@ -1,6 +1,6 @@
 """MAP inference, with lower bounds, on discrete factor graphs whose costs keep changing."""
 
-from dyninf import fusion, search
+from dyninf import fusion, search, video
 from dyninf.api import Engine, fuse, solve
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
@@ -43,4 +43,5 @@ __all__ = [
     "read",
     "search",
     "solve",
+    "video",
 ]

@@ -120,3 +120,11 @@ WORTH_COPYING = 4  # sweeps times threads, for which all nodes are swept block b
 STREAM_ROUND_WORK = 300_000_000
 STREAM_IDLE_GAIN = 0.05  # of the gap
 STREAM_LEFTOVER = 0.002  # with this share of the nodes left, a solve with no `gap` goes on in float64
+
+# Video. Colours are measured in the range of the frame that they were learnt from.
+PALETTE_SAMPLE, PALETTE_ITERATIONS = 10_000, 30  # pixels and steps of k-means
+PALETTE_STEEPNESS = 25.5  # the cost of a colour that is a whole range away, before the cap
+LARGEST_COLOUR_COST = 8.0
+COLOUR_BINS = 64  # a channel, in the histograms of scribbles
+COLOUR_MARGIN = 0.1  # of the range, on each side, for colours that later frames bring
+COLOUR_BLURS = ((1.5, 0.9), (4.0, 0.09), (16.0, 0.01))  # (bins, share): wide tails give unseen colours a class

@@ -12,8 +12,9 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"learning", "video", "plot"},
+    {"learning", "plot"},
     {"__init__"},
+    {"video"},
     {"fusion", "search"},
     {"api"},
     {"io", "exact"},

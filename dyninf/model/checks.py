@@ -19,7 +19,7 @@ def require(name: str, values: Row, valid: Row, reason: str) -> None:
         raise _refuse(name, values, int(valid.argmin()), reason)
 
 
-def _as_numbers(name: str, values: Any) -> Row:
+def as_numbers(name: str, values: Any) -> Row:
     try:
         array = np.asarray(values)
         if array.dtype == object and set(map(type, array.flat)) <= {int, float}:  # such as 10**20
@@ -51,7 +51,7 @@ def _first_outside(values: Ints, stop: int) -> int:
 
 def as_indices(name: str, values: Any, stop: int, what: str) -> Ints:
     """Contiguous int64 in the shape given, each in ``range(stop)``."""
-    array = given = _as_numbers(name, values)
+    array = given = as_numbers(name, values)
     if array.dtype.kind == "f":
         require(name, array, array == np.floor(array), "not a whole number")
         array = np.clip(array.astype(np.float64), -1, stop)
@@ -74,7 +74,7 @@ def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
     count = math.prod(shape)
     if values is None or isinstance(values, slice):
         return np.arange(*(values or slice(None)).indices(count))
-    array = _as_numbers(name, values)
+    array = as_numbers(name, values)
     if array.dtype.kind != "b":
         if len(shape) > 1:
             _refuse_lookalikes(name, values, array, shape)
@@ -117,7 +117,7 @@ def _first_invalid(values: Floats, highest_allowed: float) -> int:
 
 def as_floats(name: str, values: Any) -> Floats:
     """Contiguous float64 in the shape given, with no check of the values."""
-    return np.asarray(_as_numbers(name, values), np.float64, order="C")
+    return np.asarray(as_numbers(name, values), np.float64, order="C")
 
 
 def as_costs(name: str, values: Any) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dyninf._jit import Floats
+from dyninf._jit import Floats, entry
 from dyninf.model import checks
 from dyninf.model.model import Model
 from dyninf.model.potentials import Potential
@@ -74,7 +74,47 @@ def contrast_weights(image: ArrayLike, scale: float = 1.0, floor: float = 0.2, *
         )
     checks.require("image", pixels, np.isfinite(pixels), "a pixel must be finite")
     pixels = pixels if pixels.ndim > dimensions else pixels[..., None]
-    differences = [pixels[first] - pixels[second] for first, second in _edge_ends(dimensions, neighbours)]
-    distances = [np.einsum("...c,...c->...", difference, difference) for difference in differences]
-    mean = sum(d.sum() for d in distances) / max(1, sum(d.size for d in distances))
-    return [scale * (floor + np.exp(-d / (2 * mean or 1))) for d in distances]
+    weights, shapes, _ = flat_contrast_weights(pixels, scale, floor, neighbours)
+    parts = np.split(weights, np.cumsum([math.prod(shape) for shape in shapes[:-1]]))
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def flat_contrast_weights(
+    pixels: Floats, scale: float, floor: float, neighbours: int
+) -> tuple[Floats, list[tuple[int, ...]], float]:
+    """`contrast_weights` of checked pixels in the order of the edges, the shape of each direction, and mean d."""
+    shape, flat = pixels.shape[:-1], pixels.reshape(-1)
+    directions = _edge_ends(len(shape), neighbours)
+    shapes = [pixels[first].shape[:-1] for first, _ in directions]
+    distances, shifted = np.empty(sum(map(math.prod, shapes))), np.empty(shape)
+    start = 0
+    for (first, _), step in zip(directions, _STEPS[len(shape), neighbours], strict=True):
+        if (part := shifted[first]).size:
+            # Each pixel against the one a step later in memory; `first` drops the pairs that wrap round.
+            offset = sum(move * math.prod(pixels.shape[axis + 1 :]) for axis, move in enumerate(step))
+            count = shifted.size - offset // max(1, pixels.shape[-1])
+            squared_distances(flat, flat[offset:], pixels.shape[-1], shifted.reshape(-1)[:count])
+            distances[start : start + part.size].reshape(part.shape)[...] = part
+            start += part.size
+    mean = float(distances.sum()) / max(1, distances.size)
+    return weigh_distances(distances, mean, scale, floor), shapes, mean
+
+
+@entry
+def squared_distances(first: Floats, second: Floats, channels: int, distances: Floats) -> None:
+    """Between the leading pixels of two flat images, as many as `distances` holds."""
+    for pixel in range(len(distances)):
+        total = 0.0
+        for index in range(pixel * channels, (pixel + 1) * channels):
+            difference = first[index] - second[index]
+            total += difference * difference
+        distances[pixel] = total
+
+
+def weigh_distances(distances: Floats, mean: float, scale: float, floor: float) -> Floats:
+    """Turn squared distances into contrast weights, in place."""
+    distances *= -1 / max(2 * mean, 1e-200)
+    np.exp(distances, out=distances)
+    distances += floor
+    distances *= scale
+    return distances

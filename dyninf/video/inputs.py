@@ -1,0 +1,52 @@
+"""The door for a frame and for the scores that come with it."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dyninf._jit import Floats
+from dyninf.model import checks, costs_from_probabilities, costs_from_scores
+
+# A network's softmax rounds to 0, which is no reason to forbid a class, least of all under a scribble.
+_SMALLEST_PROBABILITY = 1e-12
+_BRIGHTEST = 1e30  # squared distances must not overflow
+
+
+def as_pixels(frame: ArrayLike) -> Floats:
+    """A new (H, W, 1 or 3) array with no alpha. White in uint8 and uint16 becomes 1."""
+    image = checks.as_numbers("frame", frame)
+    if image.ndim == 2:
+        image = image[..., None]
+    if image.ndim != 3 or image.shape[2] > 4 or not image.size:
+        raise ValueError(f"frame has shape {np.shape(frame)}, but must be (H, W), (H, W, 3) or (H, W, 4), not empty")
+    pixels = np.array(image[..., : 3 if image.shape[2] > 2 else 1], np.float64, order="C")
+    if image.dtype.kind == "f":
+        checks.require("frame", pixels, abs(pixels) <= _BRIGHTEST, f"a pixel must be finite, at most {_BRIGHTEST:g}")
+    elif image.dtype.kind == "u" and image.itemsize <= 2:
+        pixels *= 1 / np.iinfo(image.dtype).max
+    return pixels
+
+
+def given_costs(
+    shape: tuple[int, ...], probabilities: ArrayLike | None, logits: ArrayLike | None, costs: ArrayLike | None
+) -> Floats | None:
+    """(H, W, K) costs from the one kind of score that was given, if any. An (H, W) map scores class 1 of two."""
+    offered = {"probabilities": probabilities, "logits": logits, "costs": costs}
+    names = [name for name, values in offered.items() if values is not None]
+    if not names:
+        return None
+    if len(names) > 1:
+        raise ValueError(f"{' and '.join(names)} were given: pass only one of them")
+    (name,) = names
+    values = checks.as_floats(name, offered[name])
+    if values.shape == shape:
+        if name == "probabilities":
+            checks.require(name, values, (values >= 0) & (values <= 1), "it must be from 0 to 1")
+        values = np.stack([1 - values if name == "probabilities" else np.zeros(shape), values], axis=-1)
+    if values.shape[:-1] != shape or values.shape[-1] < 2:
+        hint = f"; put the classes last, with np.moveaxis({name}, 0, -1)" if values.shape[1:] == shape else ""
+        wanted = f"({shape[0]}, {shape[1]}, classes) with 2 classes or more, or {shape}"
+        raise ValueError(f"{name} has shape {values.shape}, but this frame needs {wanted}{hint}")
+    if name == "probabilities":
+        values = costs_from_probabilities(values)
+        return np.minimum(values, -np.log(_SMALLEST_PROBABILITY), out=values)
+    return checks.as_costs(name, costs_from_scores(values) if name == "logits" else values)
