@@ -20,7 +20,7 @@ from dyninf.model.graph import node_cost
 from dyninf.model.sums import add_term, compensated, value_of
 from dyninf.primal.incumbent import adopt_proposal
 
-_ROUNDING = 2.0**-24  # of one float32 operation
+_ROUNDING = 2.0**-23  # of one float32 operation, and as much to spare
 _UNDERFLOW = 1e-36
 _NOISE = 2.0**-16  # of an edge's costs: a smaller gap is not worth a visit
 
@@ -227,15 +227,17 @@ def _score_run(
         belief[:] = row_of(whole.unary, node, stride)
         if pricing:
             energy = compensated(energy, node_cost(graph, node, label))
-        gap = size = 0.0
+        degree = following.first_later - vertex.first_later + following.first_earlier - vertex.first_earlier
+        gap, size, charge = 0.0, 0.0, _ROUNDING * (degree + 4)  # each term pays this share of itself
         for edge in range(vertex.first_later, following.first_later):
             belief[:] = belief + into_earlier(whole, edge, stride)
             other = stream.ends[edge].later
             if not pricing and not stream.rank[other] and labels[other] != label:
                 gap += _edge_gap(whole, edge, stride, label, labels[other])
+        belief[:] = belief * (1 - charge)
         for index in range(vertex.first_earlier, following.first_earlier):
             edge = whole.earlier_edges[index]
-            belief[:] = belief - into_earlier(whole, edge, stride)
+            belief[:] = belief - into_earlier(whole, edge, stride) * (1 + charge)
             size += whole.edges[edge].potts_weight
             theirs = labels[stream.ends[edge].earlier]
             if theirs != label:
@@ -243,9 +245,8 @@ def _score_run(
                 if pricing:
                     energy = compensated(energy, graph.factors[stream.ends[edge].factor].weight)
         height = float(lowest(belief))
-        degree = following.first_later - vertex.first_later + following.first_earlier - vertex.first_earlier
         scores.has_gap[node] = gap + belief[label] - height > _NOISE * (size + abs(height))
-        height -= _ROUNDING * (degree + 3) * (abs(height) + size) + _UNDERFLOW
+        height -= _UNDERFLOW
         rise, sent = rise + (height if pricing else height - scores.heights[node]), sent + degree * repeats
         scores.heights[node] = height
         scores.core.dual.sent[node] += degree * repeats

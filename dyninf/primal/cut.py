@@ -7,10 +7,11 @@ import math
 
 from dyninf._jit import Floats, Ints32, Struct, chain, entry, inline, kernel, span
 from dyninf.dual.state import Dual, message_at
-from dyninf.model.graph import NONE, Graph, node_cost
+from dyninf.model.graph import NONE, Graph, is_ruled_out, node_cost
 from dyninf.model.potentials import COMPILED, POTTS, add_slice, factor_cost
 from dyninf.model.sums import compensated
 from dyninf.primal.maxflow import (
+    ROOT,
     SINK,
     Network,
     add_edge,
@@ -92,19 +93,23 @@ def _nodes_of(graph: Graph, factor: int) -> tuple[int, int]:
 def load_costs(cut: Cut) -> bool:
     """Give the network the graph's costs. False, with the network as it was, if they do not suit."""
     graph = cut.dual.graph
+    slopes, halves, is_finite = cut.new_slopes, cut.new_halves, True
     for node in range(graph.node_count):
-        cut.new_slopes[node] = node_cost(graph, node, 1) - node_cost(graph, node, 0)
+        slopes[node] = graph.unary[2 * node + 1] - graph.unary[2 * node]
+        if graph.nodes[node].constrained:
+            slopes[node] = node_cost(graph, node, 1) - node_cost(graph, node, 0)
+        is_finite &= abs(slopes[node]) < math.inf
     for factor in range(graph.factor_count):
         half, first_slope, second_slope = split_pair(graph, factor, cut.corners)
         if not half >= 0:
             cut.obstacle = factor
             return False
-        cut.new_halves[factor] = half
+        halves[factor] = half
         if first_slope or second_slope:
             first, second = _nodes_of(graph, factor)
             cut.new_slopes[first] += first_slope
             cut.new_slopes[second] += second_slope
-    for node in range(graph.node_count):
+    for node in range(0 if is_finite else graph.node_count):
         if not abs(cut.new_slopes[node]) < math.inf:
             if math.isnan(cut.new_slopes[node]):  # it has no label left
                 return False
@@ -154,8 +159,11 @@ def _update(cut: Cut) -> None:
             else:
                 change_edge(network, cut.arcs[factor], change, change)
     for node in range(graph.node_count):
-        if cut.new_slopes[node] != cut.slopes[node]:
-            change_excess(network, node, cut.new_slopes[node] - cut.slopes[node])
+        vertex, change = network.vertices[node], cut.new_slopes[node] - cut.slopes[node]
+        if vertex.parent == ROOT and (vertex.excess + change) * vertex.tree > 0:  # it stays a root
+            vertex.excess += change
+        elif change:
+            change_excess(network, node, change)
 
 
 @inline
@@ -174,30 +182,30 @@ def read_cut(cut: Cut) -> tuple[float, float, float]:
     energy, size, gap, moved = (0.0, 0.0), 0.0, 0.0, 0.0
     for node in range(graph.node_count):
         labels[node], excess[node] = network.vertices[node].tree == SINK, cut.slopes[node]
-        if node_cost(graph, node, labels[node]) == math.inf:
+        cost = graph.unary[2 * node + labels[node]]
+        if cost == math.inf or is_ruled_out(graph, node, labels[node]):
             labels[node] = 1 - labels[node]
-        cost = node_cost(graph, node, labels[node])
+            cost = node_cost(graph, node, labels[node])
         energy, size = compensated(energy, cost), size + abs(cost)
     for factor in range(graph.factor_count):
-        if graph.factors[factor].order:
-            forward, half = network.arcs[cut.arcs[factor]], cut.halves[factor]
-            first, second = network.arcs[forward.reverse].head, forward.head
-            flow = min(max(_flow(cut, cut.arcs[factor]), -half), half)
-            excess[first] -= flow
-            excess[second] += flow
-            moved += abs(flow)
-            if labels[first] != labels[second] or graph.factors[factor].kind != POTTS:
+        record = graph.factors[factor]
+        if not record.order:
+            continue
+        forward, half = network.arcs[cut.arcs[factor]], cut.halves[factor]
+        first, second = network.arcs[forward.reverse].head, forward.head
+        flow = min(max(_flow(cut, cut.arcs[factor]), -half), half)
+        excess[first] -= flow
+        excess[second] += flow
+        moved += abs(flow)
+        if labels[first] != labels[second] or record.kind != POTTS:
+            cost = half
+            if record.kind != POTTS:
                 cost = factor_cost(graph, factor, labels)
-                energy, size = compensated(energy, cost), size + abs(cost)
-                if graph.factors[factor].kind != POTTS:
-                    moved += (
-                        2
-                        * abs(graph.factors[factor].weight)
-                        * graph.potentials[graph.factors[factor].potential].magnitude
-                    )
-                gap += half * (labels[first] != labels[second]) + flow * (labels[first] - labels[second])
+                moved += 2 * abs(record.weight) * graph.potentials[record.potential].magnitude
+            energy, size = compensated(energy, cost), size + abs(cost)
+            gap += half * (labels[first] != labels[second]) + flow * (labels[first] - labels[second])
     for node in range(graph.node_count):
-        gap += max(excess[node] if labels[node] else -excess[node], 0.0)
+        gap += max(excess[node] * (2 * labels[node] - 1), 0.0)
     return energy[0] + energy[1], size, gap + _ROUNDING_CHARGE * moved
 
 
