@@ -1,6 +1,7 @@
 """The decorators: `entry` for kernels that Python calls, `kernel` and `inline` for the rest."""
 
 import functools
+import gc
 import threading
 import time
 from collections.abc import Callable
@@ -25,6 +26,13 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
     Numba would optimise it and emit machine code at every level of the call tree, which makes
     compiling several times slower.
     """
+
+    def _optimize_functions(self, ll_module: Any) -> None:
+        ll_module.data_layout = self._codegen._data_layout
+        for function in ll_module.functions:
+            if not function.is_declaration:  # Numba sets up its passes for those too
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -115,9 +123,14 @@ def entry(function: Function) -> Function:
             dispatcher = numba.njit(_nrt=False, **options)(function)
             dispatcher._cache = cache_for(function)
             call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
-            started = time.perf_counter()
-            machine_code = dispatcher.compile(tuple(map(_type_of, arguments)))
-            _compiling.seconds += time.perf_counter() - started
+            started, collecting = time.perf_counter(), gc.isenabled()
+            gc.disable()  # compiling makes many objects and little garbage
+            try:
+                machine_code = dispatcher.compile(tuple(map(_type_of, arguments)))
+            finally:
+                _compiling.seconds += time.perf_counter() - started
+                if collecting:
+                    gc.enable()
         return machine_code(*arguments)
 
     _make_callable_from_kernels(call, function, inlined=False)
