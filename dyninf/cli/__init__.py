@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dyninf.cli import demo, solve
+from dyninf.cli import demo, segment, solve
 from dyninf.cli.common import FAILED, INTERRUPTED, MISUSED, CommandError
 
-_SUBCOMMANDS = {"solve": solve, "demo": demo}
+_SUBCOMMANDS = {"solve": solve, "segment": segment, "demo": demo}
 
 
 class _Parser(argparse.ArgumentParser):

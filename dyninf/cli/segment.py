@@ -1,0 +1,150 @@
+"""Segment a video, a folder of frames or a picture."""
+
+import argparse
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dyninf.cli import segment_sources
+from dyninf.cli.common import INTERRUPTED, SUCCEEDED, CommandError, non_negative
+from dyninf.cli.solve import _count, _refuse_overwriting, _stopping_on_interrupt
+from dyninf.video import Segmenter
+from dyninf.video.reading import Clip
+from dyninf.video.writing import Writer, heatmap, is_folder, overlay
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", metavar="INPUT", type=Path, help="a video, a folder of frames or one picture")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--scribbles", metavar="IMAGE", type=Path, help="strokes for the first frame, one colour to a label")
+    source("--colours", "--colors", metavar="K", type=_count, help="split the frames into K colours")
+    source("--scores", metavar="PATH", type=Path, help="class scores: a .npy or .npz file, or a folder of them")
+    source("--moving", action="store_true", help="cut out what moves in front of a fixed camera")
+    add("--scores-are", choices=("probabilities", "logits", "costs"), help="default: probabilities")
+    add("--keep-scribbles", action="store_true", help="hold the scribbled pixels in every frame, not only the first")
+    add("-o", "--output", metavar="PATH", type=Path, help="the overlay: a video, a picture or a folder")
+    add("--masks", metavar="PATH", type=Path, help="a folder of indexed PNGs, or a .png for one picture")
+    add("--heatmap", metavar="PATH", type=Path, help="the work done at each pixel: a video, a picture or a folder")
+    add("--smoothness", metavar="COST", type=non_negative, default=2.0, help="price of a boundary (default: 2)")
+    add("--temporal", metavar="COST", type=non_negative, default=0.0, help="price of a change of label (default: 0)")
+    add("--budget", metavar="SECONDS", type=non_negative, help="time for each frame (default: no limit)")
+    add("--frames", metavar="N", type=_count, help="stop after N frames")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.scores_are and not arguments.scores:
+        raise CommandError("--scores-are needs --scores")
+    if arguments.keep_scribbles and not arguments.scribbles:
+        raise CommandError("--keep-scribbles needs --scribbles")
+    clip = Clip(arguments.input, ignore=[arguments.scribbles] if arguments.scribbles else [])
+    writers = _writers(arguments, clip)
+    segmenter = Segmenter(
+        smoothness=arguments.smoothness,
+        temporal=arguments.temporal,
+        budget=arguments.budget,
+        colours=arguments.colours,
+        hold=arguments.keep_scribbles,
+    )
+    source = segment_sources.choose(arguments, clip, segmenter)
+    total = min(filter(None, (clip.length, arguments.frames)), default=None)
+    done, worst_gap, interrupted = 0, 0.0, False
+    finished: list[float] = []  # when the first frame was, which may have had to compile, and the latest
+    try:
+        with contextlib.ExitStack() as stack:
+            should_stop = stack.enter_context(_stopping_on_interrupt())
+            for writer in writers.values():
+                stack.callback(writer.close)
+            show = stack.enter_context(_progress_bar(total))
+            for frame in clip:
+                step = segmenter.segment(frame, **source.evidence(done, frame))
+                name = clip.name(done)
+                if "overlay" in writers:
+                    writers["overlay"].write(name, overlay(clip.shown(frame), step.mask, source.colours))
+                if "masks" in writers:
+                    writers["masks"].write_mask(name, step.mask, source.colours)
+                if "heatmap" in writers:
+                    writers["heatmap"].write(name, heatmap(segmenter.messages()))
+                done, worst_gap = done + 1, max(worst_gap, step.gap)
+                finished[1:] = [time.perf_counter()]
+                show(_speed(done, finished))
+                if (interrupted := should_stop(None)) or done == arguments.frames:
+                    break
+            else:
+                source.finish(done)
+    except KeyboardInterrupt:
+        interrupted = True
+    except ValueError as error:
+        if not done:
+            raise
+        raise CommandError(f"{error}; {_kept(done)}") from error
+    finally:
+        if done:
+            rows = {"frames": done, "speed": _speed(done, finished), "gap": f"{worst_gap:.3g} at most", **source.legend}
+            rows |= {kind: writer.path for kind, writer in writers.items()}
+            print("\n".join(f"{name:<9} {value}" for name, value in rows.items() if value))
+    if interrupted:
+        print(f"dyninf: interrupted; {_kept(done)}", file=sys.stderr)
+    return INTERRUPTED if interrupted else SUCCEEDED
+
+
+def _kept(done: int) -> str:
+    return f"kept {done} {'frame' if done == 1 else 'frames'}"
+
+
+def _speed(done: int, finished: list[float]) -> str:
+    return f"{(done - 1) / (finished[-1] - finished[0]):.1f} frames a second" if done > 1 else ""
+
+
+def _writers(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
+    """Every output, checked before any is touched."""
+    asked = {"overlay": arguments.output, "masks": arguments.masks, "heatmap": arguments.heatmap}
+    paths: dict[str, Path] = {kind: path for kind, path in asked.items() if path}
+    single = len(clip.pictures) == 1 or arguments.frames == 1
+    if not paths:
+        paths["overlay"] = Path(f"{clip.path.resolve().stem}-segmented.{'png' if single else 'mp4'}")
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise CommandError("two outputs have the same name")
+    inputs = [path for path in (clip.path, *clip.pictures, arguments.scribbles, arguments.scores) if path]
+    writers = {kind: Writer(path, clip.rate) for kind, path in paths.items()}
+    for kind, path in paths.items():
+        if not path.parent.is_dir():
+            raise CommandError(f"there is no folder {path.parent}")
+        _refuse_overwriting(path, *map(str, inputs))
+        if is_folder(path):
+            _check_folder(path, clip, inputs)
+        elif kind == "masks" and not (single and path.suffix.lower() == ".png"):
+            raise CommandError(f"--masks takes a folder, or a .png for one picture, not {path}")
+        elif not (single or writers[kind].is_video):
+            raise CommandError(f"{path} holds one picture: name a video or a folder, or add --frames 1")
+    return writers
+
+
+def _check_folder(folder: Path, clip: Clip, inputs: list[Path]) -> None:
+    if folder.is_file():
+        raise CommandError(f"{folder} is a file, not a folder")
+    if len({picture.stem for picture in clip.pictures}) < len(clip.pictures):
+        raise CommandError(f"two frames in {clip.path} differ only in their suffix, and would share a name in {folder}")
+    for path in inputs:
+        if path.suffix.lower() == ".png" and folder.resolve() in (path.parent.resolve(), path.resolve().parent):
+            raise CommandError(f"{folder} holds the input {path.name}: choose another folder for the result")
+
+
+@contextlib.contextmanager
+def _progress_bar(total: int | None) -> Iterator[Callable[[str], None]]:
+    """A function to call after each frame. It draws on stderr, if that is a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "{task.description}",
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda speed: bar.update(task, advance=1, description=speed)
