@@ -144,13 +144,13 @@ class Clip:
         packets, reached, cut = 0, 0.0, False
         for packet in container.demux():
             ours = packet.stream.index == stream.index
-            stamp = packet.dts if packet.pts is None else packet.pts
-            if stamp is not None and (ours or not stream.frames):
-                reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
             if ours and packet.is_corrupt:
                 cut = True
                 yield from stream.decode(None)
                 break
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if stamp is not None and (ours or not stream.frames):
+                reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
             if ours:
                 packets += packet.size > 0
                 yield from packet.decode()

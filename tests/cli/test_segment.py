@@ -217,7 +217,7 @@ def test_a_truncated_clip_keeps_its_frames(name, capsys):
     assert segment(f"{name} --moving") == 1
     kept = len(decoded("c-segmented.mp4"))
     assert 4 < kept < COUNT
-    assert f"cut short or damaged at 0.{kept}" in capsys.readouterr().err.replace(f"0.{kept + 1}", f"0.{kept}")
+    assert f"cut short or damaged at 0.{kept} s; kept {kept} frames" in capsys.readouterr().err
 
 
 def test_a_frame_of_another_size_is_named(capsys):
