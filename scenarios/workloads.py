@@ -72,9 +72,17 @@ def greys(count: int) -> Floats:
 def segmentation(other: bool = False, scale: float = 1.0, colours: int = 21) -> GridProblem:
     """Label each pixel of `coffee` (or `astronaut`) with one of its k-means colours."""
     picture = resized(data.astronaut() if other else data.coffee(), SEGMENTATION_SHAPE, scale)
+    return colour_problem(picture, kmeans_palette(picture, colours))
+
+
+def kmeans_palette(picture: Floats, colours: int) -> Floats:
     pixels = picture.reshape(-1, 3)
     sample = np.random.default_rng(0).choice(pixels, min(len(pixels), 10_000), replace=False)
     palette, _ = kmeans2(sample, colours, iter=30, minit="++", seed=0)
+    return np.asarray(palette)
+
+
+def colour_problem(picture: Floats, palette: Floats) -> GridProblem:
     distances = np.linalg.norm(picture[:, :, None] - palette, axis=-1)
     return GridProblem(picture, np.minimum(distances / 10, 8), dyninf.contrast_weights(picture, 2.0), palette)
 

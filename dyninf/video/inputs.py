@@ -48,5 +48,6 @@ def given_costs(
         raise ValueError(f"{name} has shape {values.shape}, but this frame needs {wanted}{hint}")
     if name == "probabilities":
         values = costs_from_probabilities(values)
-        return np.minimum(values, -np.log(_SMALLEST_PROBABILITY), out=values)
+        np.minimum(values, -np.log(_SMALLEST_PROBABILITY), out=values)
+        return values
     return checks.as_costs(name, costs_from_scores(values) if name == "logits" else values)

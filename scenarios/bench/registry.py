@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from scenarios.bench import cold, corpus, edits, footprint, moves, proofs, startup, steps
+from scenarios.bench import cold, corpus, edits, footprint, frames, moves, proofs, startup, steps
 from scenarios.bench.rows import Row, Settings
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -14,6 +14,8 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "T6": corpus.energies,
     "T7": proofs.proofs,
     "T8": steps.search_steps,
+    "T9": frames.many_labels,
+    "T10": frames.two_labels,
     "T13": footprint.building,
     "T14": footprint.memory,
     "start-up": startup.limits,
