@@ -1,5 +1,8 @@
 """MAP inference, with lower bounds, on discrete factor graphs whose costs keep changing."""
 
+import importlib
+from types import ModuleType
+
 from dyninf import fusion, search, video
 from dyninf.api import Engine, fuse, solve
 from dyninf.engine.inspection import Scores
@@ -45,3 +48,9 @@ __all__ = [
     "solve",
     "video",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name != "learning":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return importlib.import_module("dyninf.learning")

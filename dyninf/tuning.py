@@ -128,3 +128,5 @@ LARGEST_COLOUR_COST = 8.0
 COLOUR_BINS = 64  # a channel, in the histograms of scribbles
 COLOUR_MARGIN = 0.1  # of the range, on each side, for colours that later frames bring
 COLOUR_BLURS = ((1.5, 0.9), (4.0, 0.09), (16.0, 0.01))  # (bins, share): wide tails give unseen colours a class
+
+SPARSE_FEATURES = 0.25  # learning stores features as a sparse matrix if under this share of them is not 0

@@ -67,7 +67,7 @@ import sys
 from numba.core import event
 with event.install_recorder("numba:run_pass") as passes:
     import dyninf
-print(len(passes.buffer), {"matplotlib", "skimage"} & set(sys.modules))
+print(len(passes.buffer), {"matplotlib", "skimage", "sklearn"} & set(sys.modules))
 """
     assert run_python(code, tmp_path).strip() == "0 set()"
 

@@ -1,0 +1,118 @@
+"""The inputs of a linear CRF: graphs with features on their nodes and edges."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+import dyninf
+from dyninf import tuning
+from dyninf.learning.arrays import Floats, Ints
+from dyninf.model import checks
+
+
+class Features:
+    """A row of features for each node or edge, stored dense or sparse, whichever is quicker."""
+
+    def __init__(self, name: str, rows: Any) -> None:
+        if not sparse.issparse(rows):
+            rows = checks.as_floats(name, rows)
+        if rows.ndim != 2:
+            raise ValueError(f"{name} has shape {rows.shape}, but must have two axes")
+        self.count, self.width = map(int, rows.shape)
+        if sparse.issparse(rows) or np.count_nonzero(rows) < tuning.SPARSE_FEATURES * rows.size:
+            self.matrix = sparse.csr_array(rows, dtype=np.float64, copy=True)
+            self.matrix.check_format()
+            values = self.matrix.data
+            self._row_of: Ints | None = np.repeat(np.arange(self.count), np.diff(self.matrix.indptr))
+        else:
+            self.matrix = values = np.array(rows, order="C")
+            self._row_of = None
+        if not np.isfinite(values).all():
+            raise ValueError(f"{name} holds NaN or inf, but features must be finite")
+
+    def times(self, weights: Floats) -> Floats:
+        product: Floats = self.matrix @ weights
+        return product
+
+    def moved(self, source: Ints, target: Ints, classes: int) -> Floats:
+        """How the (width, classes) sums of the rows by class change when rows move from `source` to `target`."""
+        changed = source != target
+        if self._row_of is None:
+            rows = np.flatnonzero(changed)
+            signs, each = np.zeros((len(rows), classes)), np.arange(len(rows))
+            signs[each, target[rows]], signs[each, source[rows]] = 1.0, -1.0
+            sums: Floats = self.matrix[rows].T @ signs
+            return sums
+        entries = np.flatnonzero(changed[self._row_of])
+        rows, values = self._row_of[entries], self.matrix.data[entries]
+        starts = self.matrix.indices[entries] * np.int64(classes)
+        cells = np.concatenate([starts + target[rows], starts + source[rows]])
+        flat = np.bincount(cells, np.concatenate([values, -values]), self.width * classes)
+        return flat.astype(np.float64, copy=False).reshape(self.width, classes)
+
+
+class Example:
+    """A graph to label.
+
+    node_features: (n, F), dense or SciPy sparse.
+    edges: (m, 2) node ids. Their order matters to a model with full label-pair weights.
+    edge_features: (m, G), dense or sparse. By default every edge has the one feature 1.
+    shape: of this example's labels; by default (n,).
+    """
+
+    def __init__(
+        self, node_features: Any, edges: ArrayLike, edge_features: Any = None, *, shape: Sequence[int] | None = None
+    ) -> None:
+        self.nodes = Features("node_features", node_features)
+        if not self.nodes.count:
+            raise ValueError("node_features has no rows, but an example needs a node")
+        ends = np.asarray(edges) if np.size(edges) else np.empty((0, 2), np.int64)
+        if ends.ndim != 2 or ends.shape[1] != 2 or ends.dtype.kind not in "iu":
+            raise ValueError(f"edges has shape {ends.shape} and type {ends.dtype}, but must be (m, 2) integers")
+        checks.require("edges", ends, (ends >= 0) & (ends < self.nodes.count), f"there are {self.nodes.count} nodes")
+        checks.require("edges", ends[:, 0], ends[:, 0] != ends[:, 1], "an edge must join two different nodes")
+        self.edges: Ints = ends.astype(np.int64)
+        self.pairs = Features("edge_features", np.ones((len(ends), 1)) if edge_features is None else edge_features)
+        if self.pairs.count != len(ends):
+            raise ValueError(f"edge_features has {self.pairs.count} rows, but there are {len(ends)} edges")
+        self.shape = (self.nodes.count,) if shape is None else tuple(shape)
+        if math.prod(self.shape) != self.nodes.count or min(self.shape, default=0) < 1:
+            raise ValueError(f"shape is {self.shape}, but there are {self.nodes.count} nodes")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Example: {self.nodes.count} nodes x {self.nodes.width} features, {self.pairs.count} edges x "
+            f"{self.pairs.width}>"
+        )
+
+
+def chain(node_features: Any, edge_features: Any = None) -> Example:
+    """A sequence of (n, F) features, with an edge from each node to the next."""
+    first = np.arange(Features("node_features", node_features).count - 1)
+    return Example(node_features, np.stack([first, first + 1], axis=1), edge_features)
+
+
+def grid(node_features: ArrayLike, edge_features: Any = None, *, neighbours: int | None = None) -> Example:
+    """A picture of (H, W, F) features, or a volume of (D, H, W, F), with the edges of `dyninf.grid`.
+
+    `edge_features` is an (m, G) array in the order of those edges, or a function that makes one from the
+    (m, F) features of their first ends, those of their second ends, and their (m, directions) one-hot
+    directions. By default it is the one-hot directions.
+    """
+    cells = checks.as_floats("node_features", node_features)
+    if cells.ndim not in (3, 4):
+        raise ValueError(f"node_features has shape {cells.shape}, but must have shape (H, W, F) or (D, H, W, F)")
+    shape = cells.shape[:-1]
+    count = (2 * len(shape) if neighbours is None else neighbours) // 2
+    # Each edge's weight names its direction.
+    model = dyninf.grid(np.zeros((*shape, 1)), dyninf.Potts(), list(range(count)), neighbours=neighbours)
+    edges = np.reshape(model.scopes(None), (-1, 2))
+    directions = np.eye(count)[model.weights(None).astype(np.int64)]
+    rows = cells.reshape(model.n_nodes, cells.shape[-1])
+    if callable(edge_features):
+        edge_features = edge_features(rows[edges[:, 0]], rows[edges[:, 1]], directions)
+    return Example(rows, edges, directions if edge_features is None else edge_features, shape=shape)

@@ -1,0 +1,44 @@
+"""The averaged structured perceptron (Collins, 2002)."""
+
+from typing import Any
+
+import numpy as np
+
+from dyninf.learning.estimator import Learner, Record
+from dyninf.learning.shard import Inference
+
+
+class StructuredPerceptron(Learner):
+    """Moves the weights of a linear CRF away from each mistake, until a pass makes none.
+
+    average: predict with the mean of the weights over all steps, not with the last.
+    The other parameters are those of `StructuredSVM`.
+    """
+
+    def __init__(
+        self,
+        *,
+        pairwise: str = "full",
+        average: bool = True,
+        max_iter: int = 20,
+        inference_gap: float | None = None,
+        cache_size: float = 1024,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.pairwise, self.average, self.max_iter = pairwise, average, max_iter
+        self.inference_gap, self.cache_size = inference_gap, cache_size
+        self.warm_start, self.random_state, self.verbose = warm_start, random_state, verbose
+
+    def _begin(self) -> None:
+        self._last, self._average = np.zeros(self._crf.size), np.zeros(self._crf.size)
+
+    def _train_once(self, inference: Inference, seeds: list[int], is_last: bool) -> tuple[Record, bool]:
+        passes = self._shards.call("perceptron", [(self._last, inference, seed) for seed in seeds])
+        self._last = np.average([done.last for done in passes], axis=0, weights=self._shards.sizes)
+        mean = np.average([done.mean for done in passes], axis=0, weights=self._shards.sizes)
+        self._average = self._average + (mean - self._average) / (self.n_iter_ + 1)
+        self.weights_ = self._average if self.average else self._last
+        loss = sum(done.loss for done in passes)
+        return {"loss": loss, "inference_seconds": sum(done.seconds for done in passes)}, loss == 0

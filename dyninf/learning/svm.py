@@ -1,0 +1,96 @@
+"""The structured SVM, by block-coordinate Frank-Wolfe (Lacoste-Julien, Jaggi, Schmidt and Pletscher, 2013)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dyninf.learning.arrays import Floats, Ints
+from dyninf.learning.estimator import Learner, Record, weights_by_class
+from dyninf.learning.shard import Inference
+from dyninf.model import checks
+
+
+class StructuredSVM(Learner):
+    """Minimises ``|w|**2 / 2 + C * (the sum of the examples' structured hinge losses)`` for a linear CRF.
+
+    pairwise: "full" (a weight for each edge feature and pair of labels), "potts" (one for each edge feature,
+        not negative) or "signed_potts".
+    class_weight: the loss of mislabelling a node, by its true class: None (1), "balanced" or a dict.
+    max_iter: the most passes over the examples in one call of `fit`.
+    tol, check_every: every so many passes, stop if `duality_gap_` is at most `tol` times `objective_`.
+    inference_gap: the `gap` of each solve in training. It loosens `duality_gap_`, but never makes it wrong.
+    cache_size: MiB for warm engines. Examples that do not fit are solved cold.
+    warm_start: `fit` resumes the last training, and a pickle holds what that needs.
+    verbose: print a line on stderr after each pass.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,  # noqa: N803
+        *,
+        pairwise: str = "full",
+        class_weight: Any = None,
+        max_iter: int = 100,
+        tol: float = 0.01,
+        check_every: int = 10,
+        inference_gap: float | None = None,
+        cache_size: float = 1024,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.C, self.pairwise, self.class_weight = C, pairwise, class_weight
+        self.max_iter, self.tol, self.check_every = max_iter, tol, check_every
+        self.inference_gap, self.cache_size = inference_gap, cache_size
+        self.warm_start, self.random_state, self.verbose = warm_start, random_state, verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not 0 < checks.as_number("C", self.C) < math.inf:
+            raise ValueError(f"C is {self.C}, but must be positive and finite")
+        checks.as_option("tol", self.tol)
+        checks.as_whole_number("check_every", self.check_every, 1)
+
+    def _class_weights(self, classes: NDArray[Any], truths: Sequence[Ints]) -> Floats:
+        return weights_by_class(self.class_weight, classes, truths)
+
+    def _begin(self) -> None:
+        # Points of the dual, each a sum of feature differences followed by a sum of losses.
+        self._sums = np.zeros((len(self._shards.sizes), self._crf.size + 1))  # one for each shard
+        self._average = np.zeros(self._crf.size + 1)
+
+    def _train_once(self, inference: Inference, seeds: list[int], is_last: bool) -> tuple[Record, bool]:
+        total, number = self._sums.sum(axis=0), self.n_iter_ + 1
+        arguments = [(total - self._sums[k], self.C, len(seeds), inference, seed) for k, seed in enumerate(seeds)]
+        passes = self._shards.call("frank_wolfe", arguments)
+        self._sums = np.array([done.last for done in passes])
+        # Later passes count for more: the weight of each grows as its number cubed.
+        self._average += 4 / (number + 3) * (sum(done.mean for done in passes) - self._average)
+        self.weights_ = self._weights_at(self._average)
+        self.dual_objective_ = max(self._dual_at(self._average), self._dual_at(self._sums.sum(axis=0)))
+        self.objective_ = self.duality_gap_ = doubt = math.nan
+        seconds = sum(done.seconds for done in passes)
+        if is_last or number % self.check_every == 0:
+            lower, upper, spent = np.sum(self._shards.call("hinge", [(self.weights_, inference)] * len(seeds)), axis=0)
+            self.objective_ = float(self.weights_ @ self.weights_ / 2 + self.C * upper)
+            self.duality_gap_ = max(self.objective_ - self.dual_objective_, 0.0)
+            doubt, seconds = float(self.C * (upper - lower)), seconds + float(spent)
+        record = {
+            "loss": sum(done.loss for done in passes),
+            "dual": self.dual_objective_,
+            "objective": self.objective_,
+            "gap": self.duality_gap_,
+            "inference_doubt": doubt,
+            "inference_seconds": seconds,
+        }
+        return record, self.duality_gap_ <= self.tol * self.objective_
+
+    def _weights_at(self, point: Floats) -> Floats:
+        return self._crf.project(self.C * point[:-1])
+
+    def _dual_at(self, point: Floats) -> float:
+        weights = self._weights_at(point)
+        return float(self.C * point[-1] - weights @ weights / 2)
