@@ -52,6 +52,8 @@ class Struct:
             elif hasattr(annotation, "__metadata__"):  # Annotated with a dtype
                 cls._dtypes[name] = annotation.__metadata__[0]
                 fields[name] = word, RowType(numba.from_dtype(cls._dtypes[name]))
+                empty = np.empty(0, cls._dtypes[name])
+                setattr(cls, name, empty.view(np.recarray) if numba.config.DISABLE_JIT and empty.dtype.names else empty)
             else:
                 fields[name] = word, annotation._numba_type_
         cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
@@ -59,7 +61,7 @@ class Struct:
     def __init__(self, **fields: Any) -> None:
         block = np.zeros(2 * len(self._numba_type_.fields), np.int64)
         vars(self).update(_address=block.ctypes.data, _ints=block.data, _floats=block.view(np.float64).data)
-        for name, value in ({name: np.empty(0, dtype) for name, dtype in self._dtypes.items()} | fields).items():
+        for name, value in fields.items():
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -87,7 +89,8 @@ class Struct:
         if size > len(old):
             new = _aligned_zeros(max(size + size // 8 + 8, 2 * len(old)), self._dtypes[name])
             kept = len(old) if keep is None else keep
-            new[:kept] = old[:kept]
+            if kept:
+                new[:kept] = old[:kept]
             setattr(self, name, new)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,6 +102,8 @@ class Struct:
 
 def _aligned_zeros(size: int, dtype: np.dtype[Any]) -> Row:
     """Starts on a cache line: a vector that straddles two takes twice as long to load."""
+    if size * dtype.itemsize < 64 * _CACHE_LINE:
+        return np.zeros(size, dtype)
     memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
     return np.frombuffer(memory.data, dtype, size, -memory.ctypes.data % _CACHE_LINE)
 
@@ -109,7 +114,9 @@ def _number(word: int, kind: type) -> property:
     def write(struct: Struct, value: float) -> None:
         vars(struct)[view][word] = kind(value)
 
-    return property(lambda struct: vars(struct)[view][word], write)
+    if kind is int:
+        return property(lambda struct: struct._ints[word], write)
+    return property(lambda struct: struct._floats[word], write)
 
 
 @register_model(_StructType)

@@ -172,10 +172,14 @@ class Engine(EngineState):
         """Give `factors` another potential. Their scopes and weights stay."""
         ids = self._factor_ids(factors).reshape(-1)
         packed = self._repack(ids, potential)
-        self._bulk.drop()
-        mark_factors(self._core, ids)
-        storage.write_potentials(self._graph, ids, packed)
-        structure.reclaim(self._core)
+        is_all = len(ids) == self.n_factors and (factors is None or np.array_equal(ids, self.factors))
+        if is_all and not trail.is_recording(self._core) and self._bulk.covers(len(ids), len(ids)):
+            storage.replace_potentials(self._graph, ids, packed)
+        else:
+            self._bulk.drop()
+            mark_factors(self._core, ids)
+            storage.write_potentials(self._graph, ids, packed)
+            structure.reclaim(self._core)
 
     @_edit
     def clamp(self, nodes: Selection, labels: ArrayLike) -> None:

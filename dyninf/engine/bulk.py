@@ -46,7 +46,7 @@ class Bulk:
         core = self._core
         if count < tuning.BULK_SHARE * total or not count or core.graph.callbacks.members:
             return False
-        if count < tuning.BULK_SHARE * core.graph.node_count:
+        if 2 * count < core.graph.node_count:
             return False
         if core.trail.epoch:
             remember_everything(core)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Callbacks, Floats, Ints, Row, chain, entry, inline, kernel, span
+from dyninf._jit import Callbacks, Floats, Ints, Records, Row, as_bytes, chain, copy_bytes, entry, inline, kernel, span
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
@@ -279,6 +279,27 @@ def _point_to_potentials(graph: Graph, factors: Ints, potential: int, step: int)
     for index in range(len(factors)):
         _tally_factor(graph, factors[index], -1)
         _define_factor(graph, factors[index], potential + index * step, graph.factors[factors[index]].weight)
+
+
+def replace_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
+    """`write_potentials` for all the factors, none of them compiled, leaving no old table behind."""
+    tables = packed.tables.copy()  # a new array: copies of the graph share the old one
+    _make_room(graph, "potentials", len(packed.records) - graph.potential_count)
+    try:
+        graph.tables = tables
+    finally:  # Ctrl-C must not part the tables from their records
+        if graph.tables is tables:
+            _replace_records(graph, factors, packed.records.view(np.recarray))
+
+
+@entry
+def _replace_records(graph: Graph, factors: Ints, records: Records) -> None:
+    graph.potential_count, graph.table_size, graph.unmeasured = len(records), len(graph.tables), 1
+    copy_bytes(as_bytes(span(graph.potentials, 0, len(records))), as_bytes(records))
+    for index in range(len(factors)):
+        record = graph.factors[factors[index]]
+        record.potential = index if len(records) > 1 else 0
+        record.kind = records[record.potential].kind if record.weight != 0 else POTTS
 
 
 def remove_factors(graph: Graph, factors: Ints) -> None:

@@ -191,9 +191,11 @@ class GraphView:
 
     def _repack(self, factors: Ints, potential: Potential) -> Packed:
         """`potential`, checked against factors that exist."""
-        orders, slots = self._slots_of(factors)
-        packed = _pack(potential, orders, self._label_counts_at(slots), self._graph.factors["weight"][factors])
-        same_sort = (self._graph.factors["kind"][factors] == COMPILED) == (packed.callback is not None)
+        graph, orders = self._graph, np.empty(len(factors), np.int64)
+        counts = np.empty(_list_shapes(graph, factors, orders, orders[:0]), np.int64)
+        _list_shapes(graph, factors, orders, counts)
+        packed = _pack(potential, orders, counts, graph.factors["weight"][factors])
+        same_sort = (graph.factors["kind"][factors] == COMPILED) == (packed.callback is not None)
         reason = "a factor cannot change between Compiled and other potentials, so remove it and add a new one"
         checks.require("factors", factors, same_sort, reason)
         return packed
@@ -231,6 +233,19 @@ def _check_signs(weights: Floats, forbids: Row) -> None:
     if (clash := (weights < 0) & (forbids != 0)).any():
         bad = clash.argmax()
         raise ValueError(f"weights[{bad}] is {weights[bad]}: a table that holds inf cannot have a negative weight")
+
+
+@entry
+def _list_shapes(graph: Graph, factors: Ints, orders: Ints, counts: Ints) -> int:
+    """Fills `orders`, and `counts` unless it is empty. Returns how long that must be."""
+    total = 0
+    for index in range(len(factors)):
+        orders[index] = graph.factors[factors[index]].order
+        for slot in slots_of(graph, factors[index]):
+            if len(counts):
+                counts[total] = graph.nodes[graph.slots[slot].node].count
+            total += 1
+    return total
 
 
 @entry

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 import dyninf
 from tests.support import checks, strategies
-from tests.support.oracle import is_forest
+from tests.support.oracle import Potential, is_forest
 
 pytestmark = [pytest.mark.boundscheck, pytest.mark.interpreted]
 has_factors = precondition(lambda self: self.problem.factors)
@@ -98,6 +98,16 @@ class Edits(RuleBasedStateMachine):
                 self.engine.set_weights([i], 1.0)
             factor.potential = potential
             self.engine.set_potential([i], potential.build())
+
+    @has_factors
+    @rule()
+    def set_all_potentials(self):
+        factors = [self.problem.factors[i] for i in sorted(self.problem.factors)]
+        tables = [self.draw(self.palette.costs(self.problem.shape(factor.scope))) for factor in factors]
+        self.engine.set_weights(None, 1.0)
+        self.engine.set_potential(None, dyninf.Table(tables))
+        for factor, table in zip(factors, tables, strict=True):
+            factor.potential, factor.weight = Potential("Table", (table,)), 1.0
 
     @rule()
     def add_factor(self):
@@ -215,7 +225,9 @@ def test_solving_after_every_edit(data):
     machine.build(palette, schedule, data.draw(strategies.scoring), data)
     for _ in range(8):
         edits = ["set_unaries", "add_to_unaries", "add_factor", "clamp", "forbid"]
-        edits += ["set_weights", "set_potential", "remove_factors"] * bool(machine.problem.factors)
+        edits += ["set_weights", "set_potential", "remove_factors", "set_all_potentials"] * bool(
+            machine.problem.factors
+        )
         machine.solve()
         getattr(machine, data.draw(st.sampled_from(edits)))()
         machine.solve()

@@ -42,8 +42,20 @@ class Table(Potential):
         stacked = costs.ndim == orders[0] + 1
         shape = costs.shape[1:] if stacked else costs.shape
         count = len(costs) if stacked else len(orders)
-        _check_shapes(np.full(count, len(shape)), np.tile(shape, count), orders, label_counts)
+        if count != len(orders) or not _all_have(np.array(shape, np.int64), orders, label_counts):
+            _check_shapes(np.full(count, len(shape)), np.tile(shape, count), orders, label_counts)
         return pack_tables(costs.reshape(-1), np.full(count if stacked else 1, math.prod(shape)))
+
+
+@entry
+def _all_have(shape: Ints, orders: Ints, label_counts: Ints) -> bool:
+    for factor in range(len(orders)):
+        if orders[factor] != len(shape):
+            return False
+        for axis in range(len(shape)):
+            if label_counts[factor * len(shape) + axis] != shape[axis]:
+                return False
+    return True
 
 
 def _check_shapes(ranks: Ints, extents: Ints, orders: Ints, label_counts: Ints) -> None:
@@ -65,16 +77,18 @@ def pack_tables(costs: Floats, sizes: Ints) -> Packed:
     """Tables of valid `costs` that lie end to end."""
     if sizes.max(initial=0) > MAX_TABLE_SIZE:
         raise ValueError(f"a table has {sizes.max()} entries, above the limit of {MAX_TABLE_SIZE}")
-    records = np.zeros(len(sizes), POTENTIAL).view(np.recarray)
-    records.kind, records.at, records.entries = TABLE, starts_of(sizes)[:-1], sizes
-    _measure_tables(records, costs)
+    records = np.zeros(len(sizes), POTENTIAL)
+    _measure_tables(records.view(np.recarray), costs, sizes)
     return Packed(records, costs)
 
 
 @entry
-def _measure_tables(records: Records, costs: Floats) -> None:
-    for record in records:
-        table = span(costs, record.at, record.entries)
+def _measure_tables(records: Records, costs: Floats, sizes: Ints) -> None:
+    at = 0
+    for index in range(len(sizes)):
+        record, table = records[index], span(costs, at, sizes[index])
+        record.kind, record.at, record.entries = TABLE, at, len(table)
+        at += len(table)
         record.typical, record.magnitude = measure(table)
         record.low = lowest(table)
         record.forbids = highest(table) == math.inf
