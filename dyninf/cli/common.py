@@ -1,7 +1,10 @@
 """What the subcommands share: exit statuses, their error, and checks of arguments."""
 
 import argparse
+import contextlib
 import math
+import signal
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 SUCCEEDED, FAILED, MISUSED, INTERRUPTED = 0, 1, 2, 130
@@ -29,3 +32,36 @@ def output_path(text: str) -> Path:
     if not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
     return path
+
+
+def positive_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number that is 1 or more, got {text!r}")
+    return int(text)
+
+
+def refuse_overwriting(output: Path, *inputs: str | None) -> None:
+    if output.exists() and any(output.samefile(path) for path in inputs if path):
+        raise CommandError(f"{output} is an input: choose another name for the result")
+
+
+@contextlib.contextmanager
+def stopping_on_interrupt() -> Iterator[Callable[[object], bool]]:
+    """A callback that turns the first Ctrl-C after there is a labelling into an orderly stop."""
+    previous = signal.getsignal(signal.SIGINT)
+    pressed = False
+
+    def note_press(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        signal.signal(signal.SIGINT, previous)
+
+    def should_stop(_progress: object) -> bool:
+        if not pressed and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, note_press)
+        return pressed
+
+    try:
+        yield should_stop
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -8,8 +8,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dyninf.cli import segment_sources
-from dyninf.cli.common import INTERRUPTED, SUCCEEDED, CommandError, non_negative
-from dyninf.cli.solve import _count, _refuse_overwriting, _stopping_on_interrupt
+from dyninf.cli.common import (
+    INTERRUPTED,
+    SUCCEEDED,
+    CommandError,
+    non_negative,
+    positive_count,
+    refuse_overwriting,
+    stopping_on_interrupt,
+)
 from dyninf.video import Segmenter
 from dyninf.video.reading import Clip
 from dyninf.video.writing import Writer, heatmap, is_folder, overlay
@@ -20,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("input", metavar="INPUT", type=Path, help="a video, a folder of frames or one picture")
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("--scribbles", metavar="IMAGE", type=Path, help="strokes for the first frame, one colour to a label")
-    source("--colours", "--colors", metavar="K", type=_count, help="split the frames into K colours")
+    source("--colours", "--colors", metavar="K", type=positive_count, help="split the frames into K colours")
     source("--scores", metavar="PATH", type=Path, help="class scores: a .npy or .npz file, or a folder of them")
     source("--moving", action="store_true", help="cut out what moves in front of a fixed camera")
     add("--scores-are", choices=("probabilities", "logits", "costs"), help="default: probabilities")
@@ -31,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--smoothness", metavar="COST", type=non_negative, default=2.0, help="price of a boundary (default: 2)")
     add("--temporal", metavar="COST", type=non_negative, default=0.0, help="price of a change of label (default: 0)")
     add("--budget", metavar="SECONDS", type=non_negative, help="time for each frame (default: no limit)")
-    add("--frames", metavar="N", type=_count, help="stop after N frames")
+    add("--frames", metavar="N", type=positive_count, help="stop after N frames")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -54,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     finished: list[float] = []  # when the first frame was, which may have had to compile, and the latest
     try:
         with contextlib.ExitStack() as stack:
-            should_stop = stack.enter_context(_stopping_on_interrupt())
+            should_stop = stack.enter_context(stopping_on_interrupt())
             for writer in writers.values():
                 stack.callback(writer.close)
             show = stack.enter_context(_progress_bar(total))
@@ -107,12 +114,16 @@ def _writers(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
         paths["overlay"] = Path(f"{clip.path.resolve().stem}-segmented.{'png' if single else 'mp4'}")
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise CommandError("two outputs have the same name")
+    folders = {path.resolve() for path in paths.values() if is_folder(path)}
+    for path in paths.values():
+        if path.suffix.lower() == ".png" and path.resolve().parent in folders:
+            raise CommandError(f"{path} is inside another output, whose frames could overwrite it")
     inputs = [path for path in (clip.path, *clip.pictures, arguments.scribbles, arguments.scores) if path]
     writers = {kind: Writer(path, clip.rate) for kind, path in paths.items()}
     for kind, path in paths.items():
         if not path.parent.is_dir():
             raise CommandError(f"there is no folder {path.parent}")
-        _refuse_overwriting(path, *map(str, inputs))
+        refuse_overwriting(path, *map(str, inputs))
         if is_folder(path):
             _check_folder(path, clip, inputs)
         elif kind == "masks" and not (single and path.suffix.lower() == ".png"):

@@ -1,13 +1,11 @@
 """Find the best labelling of a model file, with a lower bound on its energy."""
 
 import argparse
-import contextlib
 import dataclasses
 import json
 import math
-import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +13,15 @@ import numpy as np
 import dyninf
 from dyninf._jit import Ints
 from dyninf.api.progress import live_progress
-from dyninf.cli.common import INTERRUPTED, SUCCEEDED, CommandError, non_negative, output_path
+from dyninf.cli.common import (
+    INTERRUPTED,
+    SUCCEEDED,
+    non_negative,
+    output_path,
+    positive_count,
+    refuse_overwriting,
+    stopping_on_interrupt,
+)
 from dyninf.engine.result import Status
 from dyninf.io import write_result
 
@@ -36,7 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--time-limit", metavar="SECONDS", type=non_negative, help="stop solving after this long")
     goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--gap", type=non_negative, help="stop once (energy - bound) / max(1, |energy|) is at most this")
-    goal.add_argument("--best", metavar="M", type=_count, help="find the M best labellings, proved and in order")
+    goal.add_argument(
+        "--best", metavar="M", type=positive_count, help="find the M best labellings, proved and in order"
+    )
     parser.add_argument("--exact", action="store_true", help="search until the labelling is proved optimal")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     parser.add_argument(
@@ -46,10 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
-        _refuse_overwriting(arguments.output, arguments.file, arguments.evidence)
+        refuse_overwriting(arguments.output, arguments.file, arguments.evidence)
     model = dyninf.read(arguments.file, evidence=arguments.evidence)
     ranked: list[dyninf.Result] | None = None
-    with _stopping_on_interrupt() as should_stop:
+    with stopping_on_interrupt() as should_stop:
         if arguments.best:
             result, ranked = _rank(model, arguments.best, arguments.time_limit, should_stop)
         else:
@@ -61,12 +69,6 @@ def run(arguments: argparse.Namespace) -> int:
     finally:  # neither a full disk nor a closed pipe may lose the other copy of the result
         print(_as_json(model, result, ranked) if arguments.json else _as_text(result, ranked))
     return INTERRUPTED if result.status == "interrupted" else SUCCEEDED
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number that is 1 or more, got {text!r}")
-    return int(text)
 
 
 def _rank(
@@ -104,33 +106,6 @@ def _write(result: dyninf.Result, ranked: list[dyninf.Result], path: Path) -> No
     with path.open("a", encoding="ascii") as file:
         for item in ranked[1:]:
             print(len(item.labels), *item.labels, file=file)
-
-
-def _refuse_overwriting(output: Path, *inputs: str | None) -> None:
-    if output.exists() and any(output.samefile(path) for path in inputs if path):
-        raise CommandError(f"{output} is an input: choose another name for the result")
-
-
-@contextlib.contextmanager
-def _stopping_on_interrupt() -> Iterator[Callable[[object], bool]]:
-    """A callback that turns the first Ctrl-C after there is a labelling into an orderly stop."""
-    previous = signal.getsignal(signal.SIGINT)
-    pressed = False
-
-    def note_press(*_: object) -> None:
-        nonlocal pressed
-        pressed = True
-        signal.signal(signal.SIGINT, previous)
-
-    def should_stop(_progress: object) -> bool:
-        if not pressed and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            signal.signal(signal.SIGINT, note_press)
-        return pressed
-
-    try:
-        yield should_stop
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 def _as_json(model: dyninf.Model, result: dyninf.Result, ranked: list[dyninf.Result] | None) -> str:

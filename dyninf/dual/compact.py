@@ -41,6 +41,7 @@ class Compact(Struct):
     pushed: Floats32
     label_count: int
     stride: int
+    is_view: int  # of another's arrays, with only its scratch its own
 
 
 @inline
@@ -159,11 +160,13 @@ def row_of(rows: Floats32, index: int, stride: int) -> Floats32:
 
 
 @inline
-def _pass(compact: Compact, dual: Dual, size: int, stride: int, forward: bool, last: bool, slack: float) -> None:
+def _pass(
+    compact: Compact, dual: Dual, first: int, size: int, stride: int, forward: bool, last: bool, slack: float
+) -> None:
     belief, messages, listed = span(compact.belief, 0, stride), compact.messages, compact.earlier_edges
     grid_share = 1.0 / (2 + slack)
     for step in range(size):
-        position = size - 1 - step if last else compact.visits[step if forward else size - 1 - step]
+        position = size - 1 - step if last else compact.visits[first + (step if forward else size - 1 - step)]
         vertex, following = compact.vertices[position], compact.vertices[position + 1]
         later, later_stop = int(vertex.first_later), int(following.first_later)
         earlier, earlier_stop = int(vertex.first_earlier), int(following.first_earlier)
@@ -223,22 +226,26 @@ def _write_back(compact: Compact, dual: Dual, edge: int) -> None:
 
 
 @inline
-def _passes(compact: Compact, dual: Dual, size: int, stride: int, count: int, slack: float, last_slack: float) -> None:
+def _passes(
+    compact: Compact, dual: Dual, first: int, size: int, stride: int, count: int, slack: float, last_slack: float
+) -> None:
     for number in range(count):
-        _pass(compact, dual, size, stride, number % 2 == 0, False, last_slack if number == count - 1 else slack)
+        _pass(compact, dual, first, size, stride, number % 2 == 0, False, last_slack if number == count - 1 else slack)
 
 
 @kernel
-def run_passes(compact: Compact, dual: Dual, size: int, count: int, slack: float, last_slack: float) -> None:
-    """Forward and backward in turn. Each short stride has a copy, whose loops over labels unroll."""
+def run_passes(
+    compact: Compact, dual: Dual, first: int, size: int, count: int, slack: float, last_slack: float
+) -> None:
+    """Forward and backward in turn, from the start of a band. Each short stride has a copy, whose loops unroll."""
     if compact.stride == 8:
-        _passes(compact, dual, size, 8, count, slack, last_slack)
+        _passes(compact, dual, first, size, 8, count, slack, last_slack)
     elif compact.stride == 16:
-        _passes(compact, dual, size, 16, count, slack, last_slack)
+        _passes(compact, dual, first, size, 16, count, slack, last_slack)
     elif compact.stride == 24:
-        _passes(compact, dual, size, 24, count, slack, last_slack)
+        _passes(compact, dual, first, size, 24, count, slack, last_slack)
     else:
-        _passes(compact, dual, size, compact.stride, count, slack, last_slack)
+        _passes(compact, dual, first, size, compact.stride, count, slack, last_slack)
 
 
 @kernel
@@ -248,5 +255,5 @@ def sweep_compact(
     """The same as `sweep`, on a region that `lay_out` accepted."""
     _gather(compact, dual, region, repeats)
     order_by_wavefront(compact, region.size)
-    run_passes(compact, dual, region.size, 2 * repeats - 1, slack, slack)
-    _pass(compact, dual, region.size, compact.stride, False, True, resting_slack)
+    run_passes(compact, dual, 0, region.size, 2 * repeats - 1, slack, slack)
+    _pass(compact, dual, 0, region.size, compact.stride, False, True, resting_slack)

@@ -4,11 +4,14 @@ Between passes, each edge holds its message into its earlier end. Capped at the 
 at the later end leave the edge a height of 0. So any stored rows give a bound, whatever the costs are now.
 """
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
 
+from dyninf import tuning
 from dyninf._jit import (
     Floats32,
     Ints32,
@@ -27,6 +30,7 @@ from dyninf.dual.compact import PADDING, Compact, fit_compact, order_by_wavefron
 from dyninf.dual.state import Dual, message_at, pulled_message
 from dyninf.model.graph import NONE, Graph, other_slot, rule_out, unary_of
 from dyninf.model.potentials import POTTS
+from dyninf.model.sums import compensated
 
 _LARGEST_COST, _LARGEST_WEIGHT = 1e20, 1e15
 _ENDS = np.dtype([("earlier", np.int32), ("later", np.int32), ("factor", np.int32)])
@@ -90,8 +94,8 @@ def suits(graph: Graph, factor: int) -> bool:
 
 @entry
 def load_costs(stream: Stream, first: int, stop: int) -> float:
-    """Of a range of nodes and their later edges. Returns what was taken off the unaries; inf if they do not suit."""
-    graph, whole, offset = stream.dual.graph, stream.whole, 0.0
+    """Of a run of nodes and their later edges. Returns what came off the unaries: not finite if they do not suit."""
+    graph, whole, offset, size = stream.dual.graph, stream.whole, (0.0, 0.0), 0.0
     for edge in range(whole.vertices[first].first_later, whole.vertices[stop].first_later):
         if not suits(graph, stream.ends[edge].factor):
             return math.inf
@@ -105,8 +109,8 @@ def load_costs(stream: Stream, first: int, stop: int) -> float:
         if graph.nodes[node].constrained:
             rule_out(graph, node, row)
             row[:] = minimum(row, _LARGEST_COST)
-        offset += low
-    return offset
+        offset, size = compensated(offset, low), size + abs(low)
+    return offset[0] + offset[1] - 2.0**-49 * size  # so that sums of it round down
 
 
 @kernel
@@ -146,10 +150,13 @@ def into_earlier(whole: Compact, edge: int, stride: int) -> Floats32:
 def sweep_block(
     stream: Stream, block: Compact, first: int, stop: int, repeats: int, slack: float, resting: float
 ) -> None:
-    """Sweep a run of the chosen nodes on a copy that fits the cache. The edges that leave it stay as they are."""
-    whole, in_place = stream.whole, stop - first == stream.dual.graph.node_count
+    """Sweep a run of the chosen nodes on a copy that fits the cache. The edges that leave it stay as they are.
+
+    Or in place, if the block is a view of the whole: those edges must then be cut.
+    """
+    whole, in_place = stream.whole, block.is_view
     edges = 0 if in_place else _gather(stream, block, first, stop)
-    run_passes(whole if in_place else block, stream.dual, stop - first, 2 * repeats, slack, resting)
+    run_passes(block, stream.dual, first if in_place else 0, stop - first, 2 * repeats, slack, resting)
     for edge in range(edges):
         message = row_of(block.messages, edge, whole.stride)
         row_of(whole.messages, block.edges[edge].earlier_slot, whole.stride)[:] = message
@@ -182,3 +189,44 @@ def _gather(stream: Stream, block: Compact, first: int, stop: int) -> int:
     block.vertices[stop - first].first_later, block.vertices[stop - first].first_earlier = later, earlier
     order_by_wavefront(block, stop - first)
     return later
+
+
+class Seams:
+    """The edges between runs of nodes that threads sweep in place."""
+
+    def __init__(self, stream: Stream, runs: int) -> None:
+        whole, nodes, band = stream.whole, stream.dual.graph.node_count, tuning.WAVEFRONT_BAND
+        self.cuts = sorted({nodes * run // runs // band * band for run in range(runs)} | {nodes})
+        ends = stream.ends[: stream.edge_count]
+        sides = [np.searchsorted(self.cuts, ends[end], "right") for end in ("earlier", "later")]
+        self._edges = np.flatnonzero(sides[0] != sides[1])
+        # Where ids do not follow the geometry, most edges would lie between blocks.
+        self.are_too_wide = (
+            np.mean((ends["earlier"] < nodes // 2) & (ends["later"] >= nodes // 2)) > tuning.WIDEST_SEAM
+            if len(ends)
+            else False
+        )
+        if self.are_too_wide:
+            self.cuts, self._edges = [0, nodes], self._edges[:0]
+        self._stream, self._ends = stream, ends[self._edges]
+        self.views = [Compact(**whole.__getstate__() | {"is_view": 1}) for _ in self.cuts[1:]]
+        for view in self.views:
+            view.belief = np.zeros(whole.stride + 64, np.float32)  # on a cache line of its own
+
+    @contextlib.contextmanager
+    def cut(self) -> Iterator[None]:
+        """Fold their messages into the unaries, and switch them off: both sides then only ever write 0 to them."""
+        whole, edges, earlier, later = self._stream.whole, self._edges, self._ends["earlier"], self._ends["later"]
+        unary, messages = (
+            rows[: len(rows) // whole.stride * whole.stride].reshape(-1, whole.stride)
+            for rows in (whole.unary, whole.messages)
+        )
+        weights = whole.edges["potts_weight"]
+        kept = unary[earlier], unary[later], np.minimum(messages[edges], weights[edges, None]), weights[edges]
+        try:
+            np.add.at(unary, earlier, kept[2])
+            np.subtract.at(unary, later, kept[2])
+            messages[edges], weights[edges] = 0, 0
+            yield
+        finally:
+            unary[earlier], unary[later], messages[edges], weights[edges] = kept

@@ -112,8 +112,9 @@ def _clean_node(core: Core, node: int) -> None:
     label = incumbent.labels[node]
     count_term(incumbent, node_cost(graph, node, label), 1)
     core.dirty_nodes.flags[node] = 0
-    if graph.nodes[node].first_link != graph.nodes[node].first_slot:
-        _wake(core, node)  # its belief knows nothing of its compiled factors
+    # Its belief knows nothing of compiled factors, nor of a gap that fell asleep at one of its factors.
+    if graph.nodes[node].first_link != graph.nodes[node].first_slot or core.agenda.efforts[node].asleep:
+        _wake(core, node)
     elif belief[label] > dual.node_heights[node]:
         _wake_node_with_gap(core, node)
 

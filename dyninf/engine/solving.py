@@ -73,7 +73,8 @@ class Run:
         status = self.verdict(busy=not solver.is_spent) if core.stale == SOLVED else None
         while status is None and core.stale:  # a callback that reads the messages ends this
             core.stale = EDITED  # should Ctrl-C cut the step short
-            solver.step(self.gap, clock() - self.started < self.time_limit)
+            # Even a limit that loading has used up gets one step, or a stream of tight ones would never advance.
+            solver.step(self.gap, self.time_limit > 0, self.time_limit < math.inf)
             core.stale = SOLVED
             status = self.verdict(busy=not solver.is_spent)
         return None if status == "stalled" else status

@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Floats, Floats32, Ints, Struct, argmin, entry, inline, lowest, ramp, span, where
+from dyninf._jit import Bytes, Floats, Floats32, Ints, Struct, argmin, entry, inline, kernel, lowest, ramp, span, where
 from dyninf.dual.compact import Compact, fit_compact, row_of
-from dyninf.dual.stream import Stream, into_earlier, load_costs, read_messages, sweep_block, write_messages
+from dyninf.dual.stream import Seams, Stream, into_earlier, load_costs, read_messages, sweep_block, write_messages
 from dyninf.engine.core import Core
 from dyninf.engine.dirty import take_labelling
 from dyninf.engine.lanes import Lanes, Value
@@ -42,8 +42,9 @@ class Streaming:
             self._scores.reserve(name, self._nodes)
         whole = stream.whole
         self._work_each = (1 + stream.edge_count // self._nodes + 1) * (whole.stride + 4)  # for a node in a pass
+        self._seams = Seams(stream, lanes.count if self._nodes >= lanes.count * tuning.SMALLEST_LANE else 1)
         self._blocks = [Compact() for _ in range(lanes.count)]
-        self._scratch = [np.zeros(whole.stride, np.float32) for _ in range(lanes.count)]
+        self._scratch = [np.zeros(whole.stride + 64, np.float32)[: whole.stride] for _ in range(lanes.count)]
         for block in self._blocks:
             fit_compact(block, self._nodes, stream.edge_count, whole.label_count, math.inf)
         self.is_spent, self._shift, self._repeats = False, 0.0, 0
@@ -64,7 +65,7 @@ class Streaming:
     def write_messages(self) -> None:
         write_messages(self._stream)
 
-    def step(self, gap: float, may_work: bool) -> None:
+    def step(self, gap: float, may_work: bool, hurried: bool) -> None:
         """One round. Afterwards the core's energy and bound are current."""
         core = self._core
         if not self._is_scored:
@@ -90,15 +91,25 @@ class Streaming:
         stream, lanes, count = self._stream, self._lanes, self._stream.chosen_count
         work = count * self._work_each
         self._repeats = repeats = max(1, min(repeats, tuning.STREAM_ROUND_WORK // (work + 1)))
+        slack = tuning.SWEEP_SLACK, tuning.RESTING_SLACK
+        if count == self._nodes and (repeats < tuning.WORTH_COPYING or self._seams.are_too_wide):
+            views, runs = self._seams.views, self._seams.cuts
+            with self._seams.cut():
+                lanes.split(
+                    len(views),
+                    lambda lane, *_: sweep_block(stream, views[lane], *runs[lane : lane + 2], repeats, *slack),
+                    1,
+                )
+            return
         blocks = 1
-        if count >= tuning.SMALLEST_LANE and (count < self._nodes or repeats * lanes.count >= tuning.WORTH_COPYING):
+        if count >= tuning.SMALLEST_LANE and not self._seams.are_too_wide:
             blocks = lanes.count * math.ceil(work / (lanes.count * tuning.STREAM_BLOCK_FOOTPRINT))
         self._shift = (self._shift + 0.618) % 1  # so that no edge lies between two blocks round after round
         cuts = [0, *(int((index + 0.3 * self._shift - 0.15) * count / blocks) for index in range(1, blocks)), count]
 
         def sweep(lane: int, first: int, stop: int) -> None:
             for start, end in itertools.pairwise(cuts[first : stop + 1]):
-                sweep_block(stream, self._blocks[lane], start, end, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
+                sweep_block(stream, self._blocks[lane], start, end, repeats, *slack)
 
         lanes.split(blocks, sweep, 1)
 
@@ -129,7 +140,7 @@ class Streaming:
     def _read_sums(self) -> None:
         core = self._core
         core.energy, core.tolerance = value_of(core.incumbent.energy), 0.0
-        bound = self._offset + self._heights - 2.0**-52 * self._nodes * (abs(self._offset) + abs(self._heights))
+        bound = self._offset + self._heights
         core.bound = min(max(core.bound, bound), math.nextafter(core.energy, -math.inf))
 
 
@@ -216,28 +227,42 @@ def _edge_gap(whole: Compact, edge: int, stride: int, earlier_label: int, later_
     return float(weight - min(message[earlier_label], weight) + min(message[later_label], weight))
 
 
+@kernel
+def _cautious_belief(whole: Compact, node: int, belief: Floats32, charge: float) -> None:
+    """Each term pays the share `charge` of itself for rounding."""
+    vertex, following, stride = whole.vertices[node], whole.vertices[node + 1], len(belief)
+    belief[:] = row_of(whole.unary, node, stride)
+    for edge in range(vertex.first_later, following.first_later):
+        belief[:] = belief + into_earlier(whole, edge, stride)
+    belief[:] = belief * (1 - charge)
+    for index in range(vertex.first_earlier, following.first_earlier):
+        belief[:] = belief - into_earlier(whole, whole.earlier_edges[index], stride) * (1 + charge)
+
+
 @inline
 def _score_run(
     scores: Scores, belief: Floats32, stride: int, first: int, stop: int, repeats: int, pricing: bool
 ) -> tuple[float, float, float, int]:
     stream, whole, graph, labels = scores.stream, scores.stream.whole, scores.core.graph, scores.core.incumbent.labels
-    rise, energy, sent = 0.0, (0.0, 0.0), 0
+    listed, rise, energy, sent = whole.earlier_edges, 0.0, (0.0, 0.0), 0
     for node in span(stream.chosen, first, stop - first):
         vertex, following, label = whole.vertices[node], whole.vertices[node + 1], labels[node]
-        belief[:] = row_of(whole.unary, node, stride)
         if pricing:
             energy = compensated(energy, node_cost(graph, node, label))
         degree = following.first_later - vertex.first_later + following.first_earlier - vertex.first_earlier
-        gap, size, charge = 0.0, 0.0, _ROUNDING * (degree + 4)  # each term pays this share of itself
-        for edge in range(vertex.first_later, following.first_later):
-            belief[:] = belief + into_earlier(whole, edge, stride)
+        gap = size = 0.0
+        unary, later, earlier = row_of(whole.unary, node, stride), vertex.first_later, vertex.first_earlier
+        if following.first_later - later == 2 and degree == 4:  # inside a grid: one formula
+            ahead = unary + into_earlier(whole, later, stride) + into_earlier(whole, later + 1, stride)
+            behind = into_earlier(whole, listed[earlier], stride) + into_earlier(whole, listed[earlier + 1], stride)
+            belief[:] = ahead * (1 - 8 * _ROUNDING) - behind * (1 + 8 * _ROUNDING)
+        else:
+            _cautious_belief(whole, node, belief, _ROUNDING * (degree + 4))
+        for edge in range(later, later if pricing else following.first_later):
             other = stream.ends[edge].later
-            if not pricing and not stream.rank[other] and labels[other] != label:
+            if not stream.rank[other] and labels[other] != label:
                 gap += _edge_gap(whole, edge, stride, label, labels[other])
-        belief[:] = belief * (1 - charge)
-        for index in range(vertex.first_earlier, following.first_earlier):
-            edge = whole.earlier_edges[index]
-            belief[:] = belief - into_earlier(whole, edge, stride) * (1 + charge)
+        for edge in span(listed, earlier, following.first_earlier - earlier):
             size += whole.edges[edge].potts_weight
             theirs = labels[stream.ends[edge].earlier]
             if theirs != label:

@@ -67,6 +67,7 @@ class Graph(Struct):
 
     factors: Annotated[Records, FACTOR]
     factor_count: int  # ids handed out, removed ones included
+    factor_edits: int  # rises with every change to a weight or a potential
     free_ids: Ints32  # of removed factors
     free_count: int
     slots: Annotated[Records, SLOT]

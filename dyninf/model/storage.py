@@ -141,6 +141,7 @@ def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool, measur
 def overwrite_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
     """`write_weights`, for a graph with no compiled potential, leaving it to be measured later."""
     graph.unmeasured = 1
+    graph.factor_edits += 1
     for index in range(len(factors)):
         record = graph.factors[factors[index]]
         if record.weight == 0 or weights[index] == 0:
@@ -184,6 +185,7 @@ def constrain(graph: Graph, action: int, nodes: Ints, labels: Ints) -> None:
 def _define_factor(graph: Graph, factor: int, potential: int, weight: float) -> None:
     record = graph.factors[factor]
     record.potential, record.weight = potential, weight
+    graph.factor_edits += 1
     kind = graph.potentials[potential].kind
     record.kind = kind if weight != 0 or kind == COMPILED else POTTS
     _tally_factor(graph, factor, 1)
@@ -295,6 +297,7 @@ def replace_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
 @entry
 def _replace_records(graph: Graph, factors: Ints, records: Records) -> None:
     graph.potential_count, graph.table_size, graph.unmeasured = len(records), len(graph.tables), 1
+    graph.factor_edits += 1
     copy_bytes(as_bytes(span(graph.potentials, 0, len(records))), as_bytes(records))
     for index in range(len(factors)):
         record = graph.factors[factors[index]]

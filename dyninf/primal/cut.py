@@ -4,8 +4,11 @@ Label 1 is the sink's side. A pair costs a constant, a slope at each end, and it
 """
 
 import math
+from typing import Annotated
 
-from dyninf._jit import Floats, Ints32, Struct, chain, entry, inline, kernel, span
+import numpy as np
+
+from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, inline, kernel, span
 from dyninf.dual.state import Dual, message_at
 from dyninf.model.graph import NONE, Graph, is_ruled_out, node_cost
 from dyninf.model.potentials import COMPILED, POTTS, add_slice, factor_cost
@@ -25,19 +28,24 @@ from dyninf.primal.maxflow import (
     plant,
 )
 
-_ROUNDING_CHARGE = 2.0**-51  # of all that was added to the slopes
+ROUNDING = 2.0**-53  # of one operation
+
+
+_PAIR = np.dtype([("first", np.int32), ("second", np.int32), ("arc", np.int32)])  # the arc from first to second
 
 
 class Cut(Struct):
     dual: Dual
     network: Network
-    is_built: int
-    arcs: Ints32  # of each factor: from its first node to its second
+    pairs: Annotated[Records, _PAIR]  # of each factor; a removed one has no arc
     halves: Floats  # the costs that the network was last given
-    slopes: Floats
-    new_halves: Floats
-    new_slopes: Floats  # what label 1 costs more than label 0, with the node's pairs
+    slopes: Floats  # what label 1 costs more than label 0, with the node's pairs
+    table_slopes: Floats  # the part of that from pairs; all 0 unless `has_tables`
+    has_tables: int
+    largest_half: float
+    drift: float  # the most that rounding can have changed the price of any cut in the network
     labels: Ints32
+    excess: Floats  # scratch
     corners: Floats  # scratch: one pair's table
     obstacle: int  # a factor that was last found unsuitable
 
@@ -45,12 +53,27 @@ class Cut(Struct):
 def new_cut(dual: Dual) -> Cut:
     graph, cut = dual.graph, Cut(dual=dual, network=new_network(), obstacle=NONE)
     fit_network(cut.network, graph.node_count, graph.factor_count)
-    for name in ("arcs", "halves", "new_halves"):
+    for name in ("pairs", "halves"):
         cut.reserve(name, graph.factor_count)
-    for name in ("slopes", "new_slopes", "labels"):
+    for name in ("slopes", "table_slopes", "labels", "excess"):
         cut.reserve(name, graph.node_count)
     cut.reserve("corners", 4)
+    _lay_out(cut)
     return cut
+
+
+@entry
+def _lay_out(cut: Cut) -> None:
+    graph, network = cut.dual.graph, cut.network
+    begin(network, graph.node_count)
+    for factor in range(graph.factor_count):
+        pair, record = cut.pairs[factor], graph.factors[factor]
+        if record.order == 2:
+            pair.first, pair.second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
+            count_edge(network, pair.first, pair.second)
+    lay_out(network)
+    for pair in span(cut.pairs, 0, graph.factor_count):
+        pair.arc = add_edge(network, pair.first, pair.second, 0.0, 0.0) if pair.first != pair.second else NONE
 
 
 @kernel
@@ -83,87 +106,89 @@ def suits(graph: Graph, factor: int, corners: Floats) -> bool:
     return split_pair(graph, factor, corners)[0] >= 0
 
 
-@inline
-def _nodes_of(graph: Graph, factor: int) -> tuple[int, int]:
-    first = graph.factors[factor].first_slot
-    return int(graph.slots[first].node), int(graph.slots[first + 1].node)
-
-
 @entry
-def load_costs(cut: Cut) -> bool:
-    """Give the network the graph's costs. False, with the network as it was, if they do not suit."""
-    graph = cut.dual.graph
-    slopes, halves, is_finite = cut.new_slopes, cut.new_halves, True
-    for node in range(graph.node_count):
-        slopes[node] = graph.unary[2 * node + 1] - graph.unary[2 * node]
-        if graph.nodes[node].constrained:
-            slopes[node] = node_cost(graph, node, 1) - node_cost(graph, node, 0)
-        is_finite &= abs(slopes[node]) < math.inf
+def load_costs(cut: Cut, afresh: bool, with_pairs: bool) -> bool:
+    """Give the network the graph's costs, and unless `afresh` keep its flow and trees.
+
+    False if they do not suit; the next load must then be afresh.
+    """
+    cut.drift = 0.0 if afresh else cut.drift
+    if (afresh or with_pairs) and not _load_pairs(cut, afresh):
+        return False
+    if not _load_nodes(cut, afresh):
+        return False
+    if afresh:
+        active, orphans = cut.network.active, cut.network.orphans
+        active.front = active.back = orphans.front = orphans.back = cut.network.time = 0
+        plant(cut.network)
+    return True
+
+
+@inline
+def _load_pairs(cut: Cut, afresh: bool) -> bool:
+    graph, network, largest, sizes = cut.dual.graph, cut.network, 0.0, 0.0
+    if cut.has_tables:
+        span(cut.table_slopes, 0, graph.node_count)[:] = 0
     for factor in range(graph.factor_count):
         half, first_slope, second_slope = split_pair(graph, factor, cut.corners)
         if not half >= 0:
             cut.obstacle = factor
             return False
-        halves[factor] = half
-        if first_slope or second_slope:
-            first, second = _nodes_of(graph, factor)
-            cut.new_slopes[first] += first_slope
-            cut.new_slopes[second] += second_slope
-    for node in range(0 if is_finite else graph.node_count):
-        if not abs(cut.new_slopes[node]) < math.inf:
-            if math.isnan(cut.new_slopes[node]):  # it has no label left
+        change, largest, pair = half - cut.halves[factor], max(largest, half), cut.pairs[factor]
+        if graph.factors[factor].kind != POTTS:
+            cut.table_slopes[pair.first] += first_slope
+            cut.table_slopes[pair.second] += second_slope
+            cut.has_tables, cut.drift = 1, math.inf  # not tracked: each cut is checked
+        if (change or afresh) and pair.arc != NONE:
+            forward = network.arcs[pair.arc]
+            backward = network.arcs[forward.reverse]
+            if afresh:
+                forward.residual = backward.residual = half
+            elif min(forward.residual, backward.residual) > max(-change, 0.0):  # both stay open, so no tree changes
+                forward.residual += change
+                backward.residual += change
+            else:
+                change_edge(network, pair.arc, change, change)
+                sizes += abs(network.vertices[pair.first].excess) + abs(network.vertices[pair.second].excess)
+            cut.halves[factor], sizes = half, sizes + 2 * (half + abs(change))
+    cut.largest_half, cut.drift = largest, cut.drift + ROUNDING * sizes
+    return True
+
+
+@inline
+def _load_nodes(cut: Cut, afresh: bool) -> bool:
+    graph, network, sizes = cut.dual.graph, cut.network, 0.0
+    for node in range(graph.node_count):
+        slope = graph.unary[2 * node + 1] - graph.unary[2 * node]
+        if graph.nodes[node].constrained or not abs(slope) < math.inf:
+            slope = _firm_slope(cut, node)
+            if math.isnan(slope):
                 return False
-            firm = 2.0**-500  # enough that no pair can overrule it
-            for slot in chain(graph.slots, graph.nodes[node].first_slot):
-                firm += 2 * cut.new_halves[graph.slots[slot].factor]
-            cut.new_slopes[node] = math.copysign(firm, cut.new_slopes[node])
-    if cut.is_built:
-        _update(cut)
-    else:
-        _build(cut)
-    span(cut.slopes, 0, graph.node_count)[:] = cut.new_slopes
-    span(cut.halves, 0, graph.factor_count)[:] = cut.new_halves
+        elif cut.has_tables:
+            slope += cut.table_slopes[node]
+        vertex, change = network.vertices[node], slope - cut.slopes[node]
+        if afresh:
+            vertex.excess = slope
+        elif vertex.parent == ROOT and (vertex.excess + change) * vertex.tree > 0:  # it stays a root
+            vertex.excess += change
+        elif change:
+            change_excess(network, node, change)
+        cut.slopes[node], sizes = slope, sizes + abs(slope) + abs(change) + abs(vertex.excess)
+    cut.drift += ROUNDING * sizes
     return True
 
 
 @kernel
-def _build(cut: Cut) -> None:
-    graph, network = cut.dual.graph, cut.network
-    begin(network, graph.node_count)
-    for factor in range(graph.factor_count):
-        if graph.factors[factor].order:
-            first, second = _nodes_of(graph, factor)
-            count_edge(network, first, second)
-    lay_out(network)
-    for factor in range(graph.factor_count):
-        if graph.factors[factor].order:
-            first, second = _nodes_of(graph, factor)
-            cut.arcs[factor] = add_edge(network, first, second, cut.new_halves[factor], cut.new_halves[factor])
-    for node in range(graph.node_count):
-        network.vertices[node].excess = cut.new_slopes[node]
-    plant(network)
-    cut.is_built = 1
-
-
-@kernel
-def _update(cut: Cut) -> None:
-    graph, network = cut.dual.graph, cut.network
-    for factor in range(graph.factor_count):
-        change = cut.new_halves[factor] - cut.halves[factor]
-        if change:
-            forward = network.arcs[cut.arcs[factor]]
-            backward = network.arcs[forward.reverse]
-            if min(forward.residual, backward.residual) > max(-change, 0.0):  # both stay open, so no tree changes
-                forward.residual += change
-                backward.residual += change
-            else:
-                change_edge(network, cut.arcs[factor], change, change)
-    for node in range(graph.node_count):
-        vertex, change = network.vertices[node], cut.new_slopes[node] - cut.slopes[node]
-        if vertex.parent == ROOT and (vertex.excess + change) * vertex.tree > 0:  # it stays a root
-            vertex.excess += change
-        elif change:
-            change_excess(network, node, change)
+def _firm_slope(cut: Cut, node: int) -> float:
+    """For a node that may have one label left: enough that no pair can overrule it. NaN if it has none."""
+    graph = cut.dual.graph
+    slope = node_cost(graph, node, 1) - node_cost(graph, node, 0)
+    if abs(slope) != math.inf:
+        return slope + cut.table_slopes[node]
+    firm = 2.0**-500
+    for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        firm += 2 * cut.halves[graph.slots[slot].factor]
+    return math.copysign(firm, slope)
 
 
 @inline
@@ -173,40 +198,44 @@ def _flow(cut: Cut, arc: int) -> float:
 
 
 @entry
-def read_cut(cut: Cut) -> tuple[float, float, float]:
-    """Fills `labels`. Returns their energy, the sizes of its terms, and its gap over the flow's bound.
-
-    The gap comes from the costs and the flows alone, so it is right whatever rounding did to the residuals.
-    """
-    graph, network, labels, excess = cut.dual.graph, cut.network, cut.labels, cut.new_slopes
-    energy, size, gap, moved = (0.0, 0.0), 0.0, 0.0, 0.0
+def read_labels(cut: Cut) -> tuple[float, float]:
+    """Fills `labels`. Returns their energy, and the sizes of its terms."""
+    graph, labels, energy, size = cut.dual.graph, cut.labels, (0.0, 0.0), 0.0
     for node in range(graph.node_count):
-        labels[node], excess[node] = network.vertices[node].tree == SINK, cut.slopes[node]
-        cost = graph.unary[2 * node + labels[node]]
-        if cost == math.inf or is_ruled_out(graph, node, labels[node]):
-            labels[node] = 1 - labels[node]
-            cost = node_cost(graph, node, labels[node])
-        energy, size = compensated(energy, cost), size + abs(cost)
+        label = int(cut.network.vertices[node].tree == SINK)
+        cost = graph.unary[2 * node + label]
+        if cost == math.inf or is_ruled_out(graph, node, label):
+            label = 1 - label
+            cost = node_cost(graph, node, label)
+        labels[node], energy, size = label, compensated(energy, cost), size + abs(cost)
     for factor in range(graph.factor_count):
-        record = graph.factors[factor]
-        if not record.order:
-            continue
-        forward, half = network.arcs[cut.arcs[factor]], cut.halves[factor]
-        first, second = network.arcs[forward.reverse].head, forward.head
-        flow = min(max(_flow(cut, cut.arcs[factor]), -half), half)
-        excess[first] -= flow
-        excess[second] += flow
-        moved += abs(flow)
-        if labels[first] != labels[second] or record.kind != POTTS:
-            cost = half
-            if record.kind != POTTS:
-                cost = factor_cost(graph, factor, labels)
-                moved += 2 * abs(record.weight) * graph.potentials[record.potential].magnitude
+        if cut.has_tables or labels[cut.pairs[factor].first] != labels[cut.pairs[factor].second]:
+            cost = factor_cost(graph, factor, labels)
             energy, size = compensated(energy, cost), size + abs(cost)
-            gap += half * (labels[first] != labels[second]) + flow * (labels[first] - labels[second])
+    return energy[0] + energy[1], size
+
+
+@entry
+def measure_gap(cut: Cut) -> float:
+    """Of `labels` over the flow's bound. It comes from the costs and the flows alone, so drift cannot hide in it."""
+    graph, labels, excess = cut.dual.graph, cut.labels, span(cut.excess, 0, cut.dual.graph.node_count)
+    excess[:] = cut.slopes
+    gap = moved = 0.0
+    for factor in range(graph.factor_count):
+        pair, half, record = cut.pairs[factor], cut.halves[factor], graph.factors[factor]
+        if pair.arc != NONE:
+            flow = min(max(_flow(cut, pair.arc), -half), half)
+            excess[pair.first] -= flow
+            excess[pair.second] += flow
+            gap += half * (labels[pair.first] != labels[pair.second]) + flow * (
+                labels[pair.first] - labels[pair.second]
+            )
+            moved += abs(flow)
+            if record.kind != POTTS:
+                moved += 2 * abs(record.weight) * graph.potentials[record.potential].magnitude
     for node in range(graph.node_count):
         gap += max(excess[node] * (2 * labels[node] - 1), 0.0)
-    return energy[0] + energy[1], size, gap + _ROUNDING_CHARGE * moved
+    return gap + 4 * ROUNDING * moved
 
 
 @entry
@@ -216,6 +245,6 @@ def write_messages(cut: Cut) -> None:
     for factor in range(graph.factor_count):
         half, first_slope, second_slope = split_pair(graph, factor, cut.corners)
         if graph.factors[factor].order and half >= 0:
-            flow, slot = min(max(_flow(cut, cut.arcs[factor]), -half), half), graph.factors[factor].first_slot
+            flow, slot = min(max(_flow(cut, cut.pairs[factor].arc), -half), half), graph.factors[factor].first_slot
             first, second = message_at(cut.dual, slot), message_at(cut.dual, slot + 1)
             first[0], first[1], second[0], second[1] = 0.0, flow - first_slope, 0.0, -flow - second_slope

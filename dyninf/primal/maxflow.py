@@ -21,6 +21,7 @@ ROOT, _ORPHAN = -1, -2  # in place of a parent
 _FAR = 2**30
 _LAST_TIME = 2**31 - 2
 _VISIT_WORK, _STEP_WORK = 30, 6
+ADDITION_WORK = 5  # `work` rises by at least this much for each addition to a residual or an excess
 
 VERTEX = np.dtype(
     [

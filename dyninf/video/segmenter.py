@@ -148,7 +148,7 @@ class Segmenter:
         stream.pixels = pixels
         stream.apply_scribbles()
         stream.sent_before = stream.engine.messages_sent()
-        time_left = max(0.0, self._budget - stream.overrun - (clock() - started))
+        time_left = max(1e-9, self._budget - stream.overrun - (clock() - started))  # a limit of 0 would do nothing
         result = stream.engine.solve(gap=self._gap, time_limit=time_left)
         mask, changed = result.labels, result.changed
         stream.mask = mask.astype(np.int64).reshape(-1)

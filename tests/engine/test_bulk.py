@@ -107,3 +107,31 @@ def test_a_stream_meets_its_gap_repeatably_with_a_true_bound(threads):
     assert (result.bound, result.messages) == (again.bound, again.messages)
     assert engine.solve(gap=1e-4).messages == 0
     assert engine.sum_of_minima >= result.bound
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_unfinished_flow_through_huge_weights_gives_a_true_bound(seed):
+    rng = np.random.default_rng(seed)
+    model = dyninf.grid(rng.random((46, 46, 2)) - 1, dyninf.Potts(), 0.3)
+    engine = dyninf.Engine(model)
+    engine.set_weights(None, np.where(rng.random(model.n_factors) < 0.005, 1e18, 0.3))
+    reached = dyninf.solve(engine.to_model(), schedule="trws").energy
+    assert engine.solve(time_limit=0).bound <= reached
+
+
+def test_huge_unaries_that_cancel_leave_a_stream_its_bound():
+    costs = np.random.default_rng(0).random((46, 46, 3)) - 1
+    costs[0, 0] = costs[-1, -1] = 0
+    reached = dyninf.solve(dyninf.grid(costs, dyninf.Potts(), 0.3)).energy
+    costs[0, 0], costs[-1, -1] = 1e17, -1e17
+    assert dyninf.solve(dyninf.grid(costs, dyninf.Potts(), 0.3), gap=1e-4).bound <= reached
+
+
+@pytest.mark.parametrize("labels", [2, 4])
+def test_solves_that_are_all_cut_short_still_advance(labels):
+    costs = examples.blocks(60, 60, labels, noise=1) + 2
+    engine = dyninf.Engine(dyninf.grid(costs, dyninf.Potts(), 0.7))
+    for _ in range(30):
+        engine.set_unaries(None, costs)
+        result = engine.solve(time_limit=1e-9)
+    assert result.gap < 1e-3

@@ -295,3 +295,13 @@ def test_large_tables_on_a_chain_match_dynamic_programming(seed):
     for schedule in ("auto", "trws"):
         result = dyninf.solve(dyninf.grid(costs[None], dyninf.Table(tables)), schedule=schedule)
         assert (result.energy, result.bound) == pytest.approx((best.min(),) * 2, abs=1e-6)
+
+
+def test_an_edit_wakes_a_gap_that_sleeps_beside_it():
+    problem = examples.odd_cycle()
+    engine = dyninf.Engine(problem.model())
+    engine.solve()
+    for factor in range(3):
+        with engine.branch():
+            engine.remove_factors(factor)
+            assert engine.solve().energy == 0
