@@ -94,12 +94,12 @@ class Streaming:
         slack = tuning.SWEEP_SLACK, tuning.RESTING_SLACK
         if count == self._nodes and (repeats < tuning.WORTH_COPYING or self._seams.are_too_wide):
             views, runs = self._seams.views, self._seams.cuts
+
+            def sweep_in_place(lane: int, _first: int, _stop: int) -> None:
+                sweep_block(stream, views[lane], runs[lane], runs[lane + 1], repeats, *slack)
+
             with self._seams.cut():
-                lanes.split(
-                    len(views),
-                    lambda lane, *_: sweep_block(stream, views[lane], *runs[lane : lane + 2], repeats, *slack),
-                    1,
-                )
+                lanes.split(len(views), sweep_in_place, 1)
             return
         blocks = 1
         if count >= tuning.SMALLEST_LANE and not self._seams.are_too_wide:

@@ -184,7 +184,7 @@ def _firm_slope(cut: Cut, node: int) -> float:
     graph = cut.dual.graph
     slope = node_cost(graph, node, 1) - node_cost(graph, node, 0)
     if abs(slope) != math.inf:
-        return slope + cut.table_slopes[node]
+        return float(slope + cut.table_slopes[node])
     firm = 2.0**-500
     for slot in chain(graph.slots, graph.nodes[node].first_slot):
         firm += 2 * cut.halves[graph.slots[slot].factor]
