@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from dyninf import fusion, search, video
-from dyninf.api import Engine, fuse, solve
+from dyninf.api import Engine, fuse, solve, solve_all
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
 from dyninf.engine.trail import Mark
@@ -46,6 +46,7 @@ __all__ = [
     "read",
     "search",
     "solve",
+    "solve_all",
     "video",
 ]
 

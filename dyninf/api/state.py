@@ -40,6 +40,7 @@ class EngineState(GraphView):
     _lock: threading.RLock
 
     energy = exclusive(GraphView.energy)
+    factor_costs = exclusive(GraphView.factor_costs)
     table = exclusive(GraphView.table)
     unaries = exclusive(GraphView.unaries)
     weights = exclusive(GraphView.weights)

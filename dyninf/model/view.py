@@ -91,6 +91,13 @@ class GraphView:
         self._check_failures()
         return energy
 
+    def factor_costs(self, labels: ArrayLike) -> Floats:
+        """What each factor adds to the energy of a labelling, in the order of `factors`."""
+        costs = np.empty(self._graph.factor_count)
+        _price_factors(self._graph, self._labelling("labels", labels), costs)
+        self._check_failures()
+        return costs[self.factors] if self._graph.free_count else costs
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.n_nodes} nodes, {self.n_factors} factors>"
 
@@ -283,6 +290,12 @@ def _tabulate(graph: Graph, factor: int, labels: Ints32, table: Floats) -> None:
             stride //= count
             labels[node] = index // stride % count
         table[index] = factor_cost(graph, factor, labels)
+
+
+@entry
+def _price_factors(graph: Graph, labels: Ints32, costs: Floats) -> None:
+    for factor in range(len(costs)):
+        costs[factor] = factor_cost(graph, factor, labels)
 
 
 @entry

@@ -1,0 +1,97 @@
+"""Many problems at once, on threads."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from dyninf.api.engine import Engine
+from dyninf.engine.lanes import usable_cores
+from dyninf.engine.result import Progress, Result
+from dyninf.engine.solving import Callback
+from dyninf.model import Model, checks
+
+Value = TypeVar("Value")
+
+
+def solve_all(
+    problems: Iterable[Engine | Model],
+    *,
+    threads: int | None = None,
+    edit: Callable[[int, Engine], object] | None = None,
+    callback: Callback | None = None,
+    **options: Any,
+) -> list[Result]:
+    """Solve engines or models, several at a time; returns their results in order.
+
+    threads: how many are solved at once; by default one for each core.
+    edit: called as ``edit(index, engine)`` before each solve, on the thread that then solves it.
+    callback, options: as for `Engine.solve`, for each problem. A time limit counts from that problem's start.
+
+    The first error, or Ctrl-C, stops the solves under way and is raised once they have stopped.
+    """
+    batch = list(problems)
+    _check_batch(batch)
+    threads = usable_cores() if threads is None else checks.as_whole_number("threads", threads, 1, 1024)
+    for name, function in (("edit", edit), ("callback", callback)):
+        if function is not None and not callable(function):
+            raise TypeError(f"{name} must be callable, not {function!r:.60}")
+    if options.get("progress"):
+        raise ValueError("progress shows one solve, not a batch: pass a callback")
+    if edit is not None:  # an empty model refuses a bad option before anything is edited
+        Engine(Model([]), threads=1).solve(**{name: options[name] for name in options if name != "start"})
+    stop = threading.Event()
+
+    def should_stop(progress: Progress) -> object:
+        return stop.is_set() or (callback is not None and callback(progress))
+
+    def solve_one(index: int) -> Result:
+        problem = batch[index]
+        try:
+            engine = Engine(problem, threads=1) if isinstance(problem, Model) else problem
+            if edit is not None:
+                edit(index, engine)
+            return engine.solve(callback=should_stop, **options)
+        except Exception as error:
+            error.add_note(f"while solving problems[{index}]")
+            raise
+
+    return run_each(solve_one, len(batch), threads, stop)
+
+
+def run_each(job: Callable[[int], Value], count: int, threads: int, stop: threading.Event) -> list[Value]:
+    """``job(index)`` for each index below `count`. On an error, sets `stop` and waits for the jobs under way."""
+    values: dict[int, Value] = {}
+    waiting, turn = iter(range(count)), threading.Lock()
+
+    def work() -> None:
+        try:
+            while not stop.is_set():
+                with turn:
+                    index = next(waiting, None)
+                if index is None:
+                    return
+                values[index] = job(index)
+        except BaseException:
+            stop.set()
+            raise
+
+    # Not the pool of `Lanes`: jobs that filled it would wait for ever for their own lanes.
+    with ThreadPoolExecutor(threads, thread_name_prefix="dyninf-batch") as pool:
+        try:
+            others = [pool.submit(work) for _ in range(min(threads, count) - 1)]
+            work()
+            for other in others:
+                other.result()
+        finally:
+            stop.set()
+    return [values[index] for index in range(count)]
+
+
+def _check_batch(batch: list[Engine | Model]) -> None:
+    first_places: dict[int, int] = {}
+    for index, problem in enumerate(batch):
+        if not isinstance(problem, Engine | Model):
+            raise TypeError(f"problems[{index}] must be an Engine or a Model, not {type(problem).__name__}")
+        if isinstance(problem, Engine) and (first := first_places.setdefault(id(problem), index)) != index:
+            raise ValueError(f"problems[{first}] and problems[{index}] are the same engine: pass engine.copy()")
