@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch)\b", re.MULTILINE)  # not installed for the tests
 LOCAL_LINK = re.compile(r"\]\(([\w./-]+\.\w+)(?:#[\w-]*)?\)")
 
 
@@ -22,6 +23,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     text, namespace = read(page), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         lines_before = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback names the page's line
+        for package in OPTIONAL_IMPORT.findall(block[1]):
+            pytest.importorskip(package)  # the blocks before this one have run
         exec(compile(lines_before + block[1], str(page), "exec"), namespace)
 
 

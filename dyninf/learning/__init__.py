@@ -4,12 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dyninf.learning.examples import Example, chain, grid
+from dyninf.learning.hinge import Hinge, HingeLoss
 
 if TYPE_CHECKING:
     from dyninf.learning.perceptron import StructuredPerceptron
     from dyninf.learning.svm import StructuredSVM
 
-__all__ = ["Example", "StructuredPerceptron", "StructuredSVM", "chain", "grid"]
+__all__ = ["Example", "Hinge", "HingeLoss", "StructuredPerceptron", "StructuredSVM", "chain", "grid"]
 
 _NEED_SCIKIT_LEARN = {"StructuredPerceptron": "perceptron", "StructuredSVM": "svm"}
 

@@ -1,5 +1,6 @@
 """What the learners share: scikit-learn's conventions, checks, the loop over passes, and prediction."""
 
+import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -16,6 +17,7 @@ import dyninf
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.crf import PAIRWISE, LinearCRF
 from dyninf.learning.examples import Example
+from dyninf.learning.parallel import check_placement, placed, shard_count
 from dyninf.learning.shard import Inference, Shard, Shards
 from dyninf.model import checks
 
@@ -27,6 +29,8 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     max_iter: int
     inference_gap: float | None
     cache_size: float
+    n_jobs: int | None
+    client: Any
     warm_start: bool
     random_state: Any
     verbose: bool
@@ -35,6 +39,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         checks.check_choice("pairwise", self.pairwise, PAIRWISE)
         checks.as_whole_number("max_iter", self.max_iter, 1)
         checks.as_option("cache_size", self.cache_size)
+        check_placement(self.n_jobs, self.client)
         if self.inference_gap is not None:
             checks.as_option("inference_gap", self.inference_gap)
 
@@ -76,11 +81,17 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             self.history_: list[Record] = []
             self.weights_: Floats = np.zeros(crf.size)
             self._begin()
-        self._train()
+        home = self._shards
+        try:
+            with placed(home, self.n_jobs, self.client, resumable=self.warm_start) as self._shards:
+                self._train()
+        finally:
+            self._shards = home
         return self
 
     def _make_shards(self, crf: LinearCRF, examples: list[Example], truths: list[Ints], weights: Floats) -> Shards:
-        return Shards([Shard(crf, examples, truths, weights)])
+        count = shard_count(self.n_jobs, self.client, len(examples))
+        return Shards([Shard(crf, examples[k::count], truths[k::count], weights) for k in range(count)])
 
     def _train(self) -> None:
         count, console = len(self._shards.sizes), Console(stderr=True, highlight=False, soft_wrap=True)
@@ -128,8 +139,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         truth = np.concatenate(_as_labels(examples, y))
         return float(np.mean(np.concatenate(self.predict(examples), axis=None) == truth))
 
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the client, which cannot be copied."""
+        twin: Self = BaseEstimator.__sklearn_clone__(copy.copy(self))
+        twin.client = self.client
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = dict(super().__getstate__(), client=None)
         if not self.warm_start:  # the shards hold the training set
             state.pop("_shards", None)
         return state

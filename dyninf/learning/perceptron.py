@@ -23,12 +23,15 @@ class StructuredPerceptron(Learner):
         max_iter: int = 20,
         inference_gap: float | None = None,
         cache_size: float = 1024,
+        n_jobs: int | None = None,
+        client: Any = None,
         warm_start: bool = False,
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
         self.pairwise, self.average, self.max_iter = pairwise, average, max_iter
         self.inference_gap, self.cache_size = inference_gap, cache_size
+        self.n_jobs, self.client = n_jobs, client
         self.warm_start, self.random_state, self.verbose = warm_start, random_state, verbose
 
     def _begin(self) -> None:

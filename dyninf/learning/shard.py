@@ -1,5 +1,6 @@
 """Some training examples with their warm engines. Only weight-sized arrays and numbers go in and out."""
 
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +31,13 @@ class Pass(NamedTuple):
     seconds: float  # spent making, editing and solving engines
 
 
+class StoppedError(Exception):
+    """Another thread has called the pass off."""
+
+
 class Shard:
+    stop: threading.Event | None = None
+
     def __init__(self, crf: LinearCRF, examples: Sequence[Example], truths: Sequence[Ints], class_weights: Floats):
         self.crf, self.examples, self.truths, self.class_weights = crf, examples, truths, class_weights
         self._engines: dict[int, dyninf.Engine] = {}
@@ -105,6 +112,8 @@ class Shard:
         return labels, self._loss(labels, truth), max(result.energy - result.bound, 0.0)
 
     def _solve(self, index: int, unaries: Floats, pairs: Floats, inference: Inference) -> dyninf.Result:
+        if self.stop is not None and self.stop.is_set():
+            raise StoppedError
         started = time.perf_counter()
         while self._bytes > inference.memory:
             self._bytes -= self.crf.engine_bytes(self.examples[self._engines.popitem()[0]])

@@ -23,6 +23,7 @@ class StructuredSVM(Learner):
     tol, check_every: every so many passes, stop if `duality_gap_` is at most `tol` times `objective_`.
     inference_gap: the `gap` of each solve in training. It loosens `duality_gap_`, but never makes it wrong.
     cache_size: MiB for warm engines. Examples that do not fit are solved cold.
+    n_jobs, client: how many shards train side by side, on threads or on the workers of a Dask client.
     warm_start: `fit` resumes the last training, and a pickle holds what that needs.
     verbose: print a line on stderr after each pass.
     """
@@ -38,6 +39,8 @@ class StructuredSVM(Learner):
         check_every: int = 10,
         inference_gap: float | None = None,
         cache_size: float = 1024,
+        n_jobs: int | None = None,
+        client: Any = None,
         warm_start: bool = False,
         random_state: Any = 0,
         verbose: bool = False,
@@ -45,6 +48,7 @@ class StructuredSVM(Learner):
         self.C, self.pairwise, self.class_weight = C, pairwise, class_weight
         self.max_iter, self.tol, self.check_every = max_iter, tol, check_every
         self.inference_gap, self.cache_size = inference_gap, cache_size
+        self.n_jobs, self.client = n_jobs, client
         self.warm_start, self.random_state, self.verbose = warm_start, random_state, verbose
 
     def _check_parameters(self) -> None:

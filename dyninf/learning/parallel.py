@@ -1,0 +1,64 @@
+"""Shards that work side by side: on threads, or through `distributed` on a Dask cluster."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dyninf.api.batches import run_each
+from dyninf.engine.lanes import usable_cores
+from dyninf.learning.shard import Shard, Shards, StoppedError
+from dyninf.model import checks
+
+
+def check_placement(n_jobs: int | None, client: Any) -> None:
+    if n_jobs is not None and n_jobs != -1:
+        checks.as_whole_number("n_jobs", n_jobs, 1, 1024)
+    if client is not None and not callable(getattr(client, "scatter", None)):
+        raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.60}")
+
+
+def shard_count(n_jobs: int | None, client: Any, examples: int) -> int:
+    if n_jobs is not None and n_jobs > 0:
+        return min(n_jobs, examples)
+    if client is None:
+        return 1 if n_jobs is None else min(usable_cores(), examples)
+    from dyninf.learning.distributed import live_workers
+
+    threads = live_workers(client)
+    return min(len(threads) if n_jobs is None else sum(threads.values()), examples)
+
+
+@contextlib.contextmanager
+def placed(home: Shards, n_jobs: int | None, client: Any, *, resumable: bool) -> Iterator[Shards]:
+    """The shards as one call of `fit` reaches them. `home` never holds a thread or a connection, so it pickles."""
+    if client is None:
+        yield home if n_jobs in (None, 1) else ThreadedShards(home._shards, shard_count(n_jobs, None, len(home.sizes)))
+        return
+    from dyninf.learning.distributed import RemoteShards
+
+    with contextlib.closing(RemoteShards(home._shards, client)) as remote:
+        yield remote
+        if resumable:
+            remote.bring_home()
+
+
+class ThreadedShards(Shards):
+    def __init__(self, shards: Sequence[Shard], threads: int) -> None:
+        super().__init__(shards)
+        self._threads = threads
+
+    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+        stop = threading.Event()
+
+        def call_one(index: int) -> Any:
+            shard = self._shards[index]
+            shard.stop = stop
+            try:
+                return getattr(shard, method)(*arguments[index])
+            except StoppedError:  # the error that stopped it is the one to raise
+                return None
+            finally:
+                shard.stop = None
+
+        return run_each(call_one, len(self._shards), self._threads, stop)
