@@ -56,6 +56,12 @@ class LinearCRF:
             edges = example.pairs.moved(source, target, 2)[:, 1]
         return np.concatenate([nodes, edges], axis=None)
 
+    def edge_energy(self, example: Example, pairs: Floats, labels: Ints) -> float:
+        classes = self._edge_classes(example, labels)
+        if self.pairwise == "full":
+            return float(pairs.take(np.arange(len(classes)) * self.labels**2 + classes).sum())
+        return float(pairs @ classes)
+
     def _edge_classes(self, example: Example, labels: Ints) -> Ints:
         first, second = labels[example.edges[:, 0]], labels[example.edges[:, 1]]
         classes: Ints = first * self.labels + second if self.pairwise == "full" else (first != second).astype(np.int64)

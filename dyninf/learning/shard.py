@@ -104,9 +104,12 @@ class Shard:
 
     def _most_violating(self, index: int, weights: Floats, inference: Inference) -> tuple[Ints, float, float]:
         """The labelling found with the least energy minus loss, its loss, and how far from the least it can be."""
-        truth = self.truths[index]
-        unaries, pairs = self.crf.costs(self.examples[index], weights)
-        unaries[np.arange(len(truth)), truth] += self.class_weights[truth]  # minus the loss, up to a constant
+        example, truth = self.examples[index], self.truths[index]
+        unaries, pairs = self.crf.costs(example, weights)
+        at_truth = np.arange(len(truth)) * self.crf.labels + truth
+        unaries.reshape(-1)[at_truth] += self.class_weights[truth]  # minus the loss, up to a constant
+        # With the truth at energy 0, the least energy is minus the hinge loss, so `gap` is a share of that.
+        unaries -= (unaries.take(at_truth).sum() + self.crf.edge_energy(example, pairs, truth)) / len(truth)
         result = self._solve(index, unaries, pairs, inference)
         labels = result.labels.astype(np.int64)
         return labels, self._loss(labels, truth), max(result.energy - result.bound, 0.0)
