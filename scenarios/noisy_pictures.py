@@ -14,7 +14,7 @@ from scenarios.running import save_panels
 
 COLOURS = np.array([(0.3, 0.3, 0.3), (0.8, 0.3, 0.3), (0.3, 0.8, 0.3), (0.3, 0.3, 0.8)])
 NOISE, DISCS = 0.35, 9
-SETTINGS: dict[str, Any] = {"pairwise": "potts", "max_iter": 40, "inference_gap": 0.05}
+SETTINGS: dict[str, Any] = {"pairwise": "potts", "max_iter": 40, "inference_sweeps": 2, "inference_gap": 0.01}
 
 
 def random_picture(rng: np.random.Generator, side: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -41,7 +41,7 @@ def generated(count: int, side: int, seed: int) -> tuple[list[learning.Example],
     return [example(picture) for picture, _ in pictures], [labels for _, labels in pictures]
 
 
-def learner(side: int, **changes: Any) -> learning.StructuredSVM:
+def learner(side: int, **changes: Any) -> "learning.StructuredSVM":
     return learning.StructuredSVM(C=10 / side**2, **SETTINGS | changes)
 
 
@@ -60,7 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     picture, truth = random_picture(np.random.default_rng(2), options.side)
     nearest = np.square(picture[:, :, None] - COLOURS).sum(axis=-1).argmin(axis=-1)
     (learned,) = svm.predict([example(picture)])
-    panels = {"input": picture, "nearest colour": COLOURS[nearest], "learned": COLOURS[learned], "truth": COLOURS[truth]}
+    panels = {
+        "input": picture,
+        "nearest colour": COLOURS[nearest],
+        "learned": COLOURS[learned],
+        "truth": COLOURS[truth],
+    }
     save_panels(options.output, {title: 255 * panel for title, panel in panels.items()})
     print(f"on that picture, nearest colour {np.mean(nearest == truth):.4f}, learned {np.mean(learned == truth):.4f}")
     print(f"test accuracy {svm.score(*generated(options.pictures, options.side, seed=1)):.4f}")

@@ -74,6 +74,10 @@ def _both_ends(first: NDArray[Any], second: NDArray[Any], directions: NDArray[An
     return features.reshape(len(first), -1)
 
 
+def learner(**changes: Any) -> "learning.StructuredSVM":
+    return learning.StructuredSVM(**SETTINGS | changes)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m scenarios.snakes", description=__doc__)
     parser.add_argument("--data", type=Path, help="snakes.npz; by default snakes are generated")
@@ -85,11 +89,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--snakes must be at least 4, and --passes at least 1")
     try:
         generate = options.data is None
-        train, test = (generated(options.snakes, 0), generated(options.snakes // 2, 1)) if generate else read(options.data)
+        train, test = (
+            (generated(options.snakes, 0), generated(options.snakes // 2, 1)) if generate else read(options.data)
+        )
     except (OSError, ValueError) as error:
         parser.error(str(error))
 
-    svm = learning.StructuredSVM(**SETTINGS | {"max_iter": options.passes, "check_every": options.passes})
+    svm = learner(max_iter=options.passes, check_every=options.passes)
     if options.validate:
         from sklearn.model_selection import cross_val_score
 

@@ -20,6 +20,7 @@ class Inference:
 
     gap: float | None
     memory: float  # bytes, for the engines of this shard
+    sweeps: int | None = None  # stop a solve after this many messages to each end of each edge
 
 
 class Pass(NamedTuple):
@@ -127,7 +128,8 @@ class Shard:
             # Every pass visits every example, so evicting the least recently used would evict each before its turn.
             if self._bytes + (size := self.crf.engine_bytes(self.examples[index])) <= inference.memory:
                 self._engines[index], self._bytes = engine, self._bytes + size
-        result = engine.solve(gap=inference.gap)
+        budget = (inference.sweeps or 0) * 2 * self.examples[index].pairs.count
+        result = engine.solve(gap=inference.gap, callback=(lambda done: done.messages >= budget) if budget else None)
         self._seconds += time.perf_counter() - started
         return result
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,10 @@ class StructuredSVM(Learner):
     class_weight: the loss of mislabelling a node, by its true class: None (1), "balanced" or a dict.
     max_iter: the most passes over the examples in one call of `fit`.
     tol, check_every: every so many passes, stop if `duality_gap_` is at most `tol` times `objective_`.
-    inference_gap: the `gap` of each solve in training. It loosens `duality_gap_`, but never makes it wrong.
+    inference_sweeps: end each step's solve after about this many sweeps of messages. A warm engine goes on from
+        there in the next pass. Checks of the duality gap are not cut short.
+    inference_gap: end each solve in training once the hinge loss is known to this share (of 1, if it is less).
+        This loosens `duality_gap_`, but never makes it wrong.
     cache_size: MiB for warm engines. Examples that do not fit are solved cold.
     n_jobs, client: how many shards train side by side, on threads or on the workers of a Dask client.
     warm_start: `fit` resumes the last training, and a pickle holds what that needs.
@@ -37,6 +41,7 @@ class StructuredSVM(Learner):
         max_iter: int = 100,
         tol: float = 0.01,
         check_every: int = 10,
+        inference_sweeps: int | None = None,
         inference_gap: float | None = None,
         cache_size: float = 1024,
         n_jobs: int | None = None,
@@ -46,6 +51,7 @@ class StructuredSVM(Learner):
         verbose: bool = False,
     ) -> None:
         self.C, self.pairwise, self.class_weight = C, pairwise, class_weight
+        self.inference_sweeps = inference_sweeps
         self.max_iter, self.tol, self.check_every = max_iter, tol, check_every
         self.inference_gap, self.cache_size = inference_gap, cache_size
         self.n_jobs, self.client = n_jobs, client
@@ -57,6 +63,8 @@ class StructuredSVM(Learner):
             raise ValueError(f"C is {self.C}, but must be positive and finite")
         checks.as_option("tol", self.tol)
         checks.as_whole_number("check_every", self.check_every, 1)
+        if self.inference_sweeps is not None:
+            checks.as_whole_number("inference_sweeps", self.inference_sweeps, 1)
 
     def _class_weights(self, classes: NDArray[Any], truths: Sequence[Ints]) -> Floats:
         return weights_by_class(self.class_weight, classes, truths)
@@ -68,27 +76,28 @@ class StructuredSVM(Learner):
 
     def _train_once(self, inference: Inference, seeds: list[int], is_last: bool) -> tuple[Record, bool]:
         total, number = self._sums.sum(axis=0), self.n_iter_ + 1
-        arguments = [(total - self._sums[k], self.C, len(seeds), inference, seed) for k, seed in enumerate(seeds)]
+        brief = replace(inference, sweeps=self.inference_sweeps)
+        arguments = [(total - self._sums[k], self.C, len(seeds), brief, seed) for k, seed in enumerate(seeds)]
         passes = self._shards.call("frank_wolfe", arguments)
         self._sums = np.array([done.last for done in passes])
         # Later passes count for more: the weight of each grows as its number cubed.
         self._average += 4 / (number + 3) * (sum(done.mean for done in passes) - self._average)
         self.weights_ = self._weights_at(self._average)
         self.dual_objective_ = max(self._dual_at(self._average), self._dual_at(self._sums.sum(axis=0)))
-        self.objective_ = self.duality_gap_ = doubt = math.nan
-        seconds = sum(done.seconds for done in passes)
+        self.objective_ = self.duality_gap_ = doubt = checking = math.nan
         if is_last or number % self.check_every == 0:
             lower, upper, spent = np.sum(self._shards.call("hinge", [(self.weights_, inference)] * len(seeds)), axis=0)
             self.objective_ = float(self.weights_ @ self.weights_ / 2 + self.C * upper)
             self.duality_gap_ = max(self.objective_ - self.dual_objective_, 0.0)
-            doubt, seconds = float(self.C * (upper - lower)), seconds + float(spent)
+            doubt, checking = float(self.C * (upper - lower)), float(spent)
         record = {
             "loss": sum(done.loss for done in passes),
             "dual": self.dual_objective_,
             "objective": self.objective_,
             "gap": self.duality_gap_,
             "inference_doubt": doubt,
-            "inference_seconds": seconds,
+            "inference_seconds": sum(done.seconds for done in passes),
+            "check_seconds": checking,
         }
         return record, self.duality_gap_ <= self.tol * self.objective_
 

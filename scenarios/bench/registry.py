@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from scenarios.bench import cold, corpus, edits, footprint, frames, moves, proofs, startup, steps
+from scenarios.bench import cold, corpus, edits, footprint, frames, moves, proofs, startup, steps, training
 from scenarios.bench.rows import Row, Settings
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "T8": steps.search_steps,
     "T9": frames.many_labels,
     "T10": frames.two_labels,
+    "T11": training.warm_against_cold,
     "T13": footprint.building,
     "T14": footprint.memory,
     "start-up": startup.limits,
