@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 import threading
 from collections.abc import Iterator
 from copy import deepcopy
@@ -16,7 +17,7 @@ from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, Method, exclusive
 from dyninf.engine import structure, trail
 from dyninf.engine.bulk import Bulk
-from dyninf.engine.core import new_core
+from dyninf.engine.core import Core, new_core
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
 from dyninf.engine.lanes import Lanes, usable_cores
 from dyninf.engine.refining import Workshops
@@ -25,6 +26,8 @@ from dyninf.engine.rounds import SCHEDULES
 from dyninf.engine.solving import Callback, Run
 from dyninf.engine.trail import Mark
 from dyninf.exact.proving import Proof
+from dyninf.io import FormatError, snapshot
+from dyninf.io.container import read_container, write_container
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
 from dyninf.model.view import Selection
@@ -81,15 +84,16 @@ class Engine(EngineState):
         seed = checks.as_whole_number("seed", seed, 0)
         threads = min(usable_cores(), 8) if threads is None else checks.as_whole_number("threads", threads, 1, 1024)
 
-        self._graph = storage.copy_graph(model._graph)
-        self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
         fusing = schedule == "auto" if fusion is None else fusion
-        self._core = new_core(self._graph, SCHEDULES.index(schedule), history, fusing, seed)
-        self._workshops = Workshops()
+        core = new_core(storage.copy_graph(model._graph), SCHEDULES.index(schedule), history, fusing, seed)
+        self._start(core, threads)
+        self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
+
+    def _start(self, core: Core, threads: int) -> None:
+        self._core, self._graph, self._threads = core, core.graph, threads
+        self._workshops, self._bulk, self._log = Workshops(), Bulk(core, Lanes(threads)), LabelLog()
         self._lock, self._solving = threading.RLock(), False
-        self._log = LabelLog()
         self._branches: list[Mark] = []
-        self._bulk = Bulk(self._core, Lanes(threads))
 
     @exclusive
     def solve(
@@ -261,6 +265,33 @@ class Engine(EngineState):
                     pass
                 self.rollback(mark)
 
+    @exclusive
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a snapshot to exactly `path`. The old file stays whole until the new one is. Marks are not saved."""
+        self._gather_state()
+        extras = {"threads": self._threads, "shape": np.array(self._grid_shape, np.int64), "edges": self._edge_count}
+        write_container(path, snapshot.contents_of(self._core, self._log.__getstate__()) | extras)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The engine that `save` wrote. It goes on as that one would. A damaged or newer file raises FormatError."""
+        contents, engine = snapshot.Contents(read_container(path)), cls.__new__(cls)
+        try:
+            core, published = snapshot.core_from(contents)
+            engine._start(core, contents.number("threads", 1, 1024))
+            engine._grid_shape = tuple(contents.integers("shape", None, 0, core.graph.node_count + 2**28)[:3].tolist())
+            engine._edge_count = contents.number("edges", 0, core.graph.factor_count)
+        except ValueError as error:
+            raise FormatError(os.fspath(path), None, f"the snapshot is damaged: {error}") from None
+        engine._log.__setstate__(published)
+        return engine
+
+    def _gather_state(self) -> None:
+        """Bring all lasting state into the core."""
+        if not self._solving:
+            self._bulk.drop()
+        self._bulk.refresh()
+
     def copy(self) -> "Engine":
         """An independent engine in the same state, with no marks or open branches."""
         return deepcopy(self)
@@ -269,9 +300,7 @@ class Engine(EngineState):
 
     @exclusive
     def __getstate__(self) -> dict[str, Any]:
-        if not self._solving:
-            self._bulk.drop()
-        self._bulk.refresh()
+        self._gather_state()
         return vars(self) | {"_lock": None, "_solving": False, "_branches": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

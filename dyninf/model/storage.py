@@ -1,10 +1,10 @@
 """Writing to a `Graph`. Arguments are valid by now, and each change is one kernel call."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Callbacks, Floats, Ints, Records, Row, as_bytes, chain, copy_bytes, entry, inline, kernel, span
+from dyninf._jit import Callbacks, Floats, Ints, Records, as_bytes, chain, copy_bytes, entry, inline, kernel, span
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
@@ -273,14 +273,19 @@ def write_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
 
 
 def write_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
-    _point_to_potentials(graph, factors, *_store_potentials(graph, packed))
+    assign_potentials(graph, factors, packed, np.arange(len(factors)) * (len(packed.records) > 1))
 
 
 @entry
-def _point_to_potentials(graph: Graph, factors: Ints, potential: int, step: int) -> None:
+def _point_to_potentials(graph: Graph, factors: Ints, potentials: Ints) -> None:
     for index in range(len(factors)):
         _tally_factor(graph, factors[index], -1)
-        _define_factor(graph, factors[index], potential + index * step, graph.factors[factors[index]].weight)
+        _define_factor(graph, factors[index], potentials[index], graph.factors[factors[index]].weight)
+
+
+def assign_potentials(graph: Graph, factors: Ints, packed: Packed, chosen: Ints) -> None:
+    """Give each factor its choice among the `packed` potentials."""
+    _point_to_potentials(graph, factors, chosen + _store_potentials(graph, packed)[0])
 
 
 def replace_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
@@ -343,7 +348,7 @@ def footprint(graph: Graph) -> int:
     return graph.node_count + graph.factor_count + links + graph.potential_count + graph.table_size
 
 
-def compacted(graph: Graph) -> tuple[dict[str, Row | int | Callbacks], Ints]:
+def compacted(graph: Graph) -> tuple[dict[str, Any], Ints]:
     """The fields of `graph` without what edits left behind, and which message entries they keep."""
     nodes, factors = graph.nodes[: graph.node_count].copy(), graph.factors[: graph.factor_count].copy()
     kept_slots = ranges(factors["first_slot"], factors["order"])

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,6 +138,14 @@ class Edits(RuleBasedStateMachine):
         self.engine, self.marks = duplicate(self.engine), []
 
     @rule()
+    def carry_on_from_a_snapshot(self):
+        with tempfile.TemporaryDirectory() as folder:
+            self.engine.save(Path(folder, "engine"))
+            loaded = dyninf.Engine.load(Path(folder, "engine"))
+        checks.check_same_state(loaded.copy(), self.engine)
+        self.engine, self.marks = loaded, []
+
+    @rule()
     def checkpoint(self):
         self.marks.append((self.engine.checkpoint(), self.engine.copy(), self.problem.copy()))
 
@@ -242,6 +252,7 @@ def test_a_rollback_after_any_edits_and_solves(data):
     machine.build(data.draw(st.sampled_from(strategies.ANY)), "auto", data.draw(strategies.scoring), data)
     for _ in range(16):
         steps = ["set_unaries", "add_factor", "clamp", "forbid", "solve", "solve", "checkpoint", "checkpoint"]
+        steps += ["carry_on_from_a_snapshot"] * (not machine.marks)
         steps += ["set_weights", "set_potential", "remove_factors", "label_bounds"] * bool(machine.problem.factors)
         steps += ["add_nodes"] * (len(machine.problem.unaries) < 6)
         steps += ["rollback", "rollback", "rollback", "drop_a_mark"] * bool(machine.marks)
