@@ -3,6 +3,7 @@
 A tuple of arrays costs microseconds to pass from Python and dozens of registers to pass on.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numba
@@ -87,11 +88,16 @@ class Struct:
         """
         old = getattr(self, name)
         if size > len(old):
-            new = _aligned_zeros(max(size + size // 8 + 8, 2 * len(old)), self._dtypes[name])
+            new = _aligned(np.zeros, _grown(size, old), self._dtypes[name])
             kept = len(old) if keep is None else keep
             if kept:
                 new[:kept] = old[:kept]
             setattr(self, name, new)
+
+    def reserve_scratch(self, name: str, size: int) -> None:
+        """The same for an array that is written before it is read: nothing is kept, or zeroed."""
+        if size > len(old := getattr(self, name)):
+            setattr(self, name, _aligned(np.empty, _grown(size, old), self._dtypes[name]))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._numba_type_.fields}
@@ -100,11 +106,15 @@ class Struct:
         Struct.__init__(self, **fields)
 
 
-def _aligned_zeros(size: int, dtype: np.dtype[Any]) -> Row:
+def _grown(size: int, old: Row) -> int:
+    return max(size + size // 8 + 8, 2 * len(old))
+
+
+def _aligned(allocate: Callable[..., Row], size: int, dtype: np.dtype[Any]) -> Row:
     """Starts on a cache line: a vector that straddles two takes twice as long to load."""
     if size * dtype.itemsize < 64 * _CACHE_LINE:
-        return np.zeros(size, dtype)
-    memory = np.zeros(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+        return allocate(size, dtype)
+    memory = allocate(size * dtype.itemsize + _CACHE_LINE, np.uint8)
     return np.frombuffer(memory.data, dtype, size, -memory.ctypes.data % _CACHE_LINE)
 
 

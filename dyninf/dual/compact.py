@@ -53,13 +53,13 @@ def fit_compact(compact: Compact, nodes: int, factors: int, most_labels: int, fo
     stride = compact.stride = _stride_for(most_labels)
     compact.label_count = most_labels
     for name in ("vertices", "visits", "depth_starts"):
-        compact.reserve(name, nodes + 1, 0)
+        compact.reserve_scratch(name, nodes + 1)
     for name in ("edges", "earlier_edges", "edge_of_factor", "depths"):
-        compact.reserve(name, factors, 0)
-    compact.reserve("unary", int(min(nodes * stride, footprint)), 0)
-    compact.reserve("messages", int(min(factors * stride, footprint)), 0)
+        compact.reserve_scratch(name, factors)
+    compact.reserve_scratch("unary", int(min(nodes * stride, footprint)))
+    compact.reserve_scratch("messages", int(min(factors * stride, footprint)))
     for name in ("belief", "pushed"):
-        compact.reserve(name, stride, 0)
+        compact.reserve_scratch(name, stride)
 
 
 @kernel

@@ -14,6 +14,7 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import (
     Floats32,
+    Ints,
     Ints32,
     Records,
     Struct,
@@ -53,9 +54,9 @@ def new_stream(dual: Dual) -> Stream | None:
         return None
     stream = Stream(dual=dual, whole=Compact())
     fit_compact(stream.whole, graph.node_count, graph.factor_count, graph.most_labels, math.inf)
-    stream.reserve("ends", graph.factor_count)
+    stream.reserve_scratch("ends", graph.factor_count)
     for name in ("chosen", "rank"):
-        stream.reserve(name, graph.node_count)
+        stream.reserve_scratch(name, graph.node_count + 1)
     return stream if _lay_out(stream) else None
 
 
@@ -77,6 +78,7 @@ def _lay_out(stream: Stream) -> bool:
             else:
                 ends = stream.ends[later]
                 ends.earlier, ends.later, ends.factor = node, other, factor
+                row_of(whole.messages, later, whole.stride)[:] = 0
                 whole.edges[later].earlier_slot, whole.edge_of_factor[factor] = slot, later
                 later += 1
         span(whole.unary, (node + 1) * whole.stride - 8, 8)[:] = PADDING
@@ -197,18 +199,15 @@ class Seams:
     def __init__(self, stream: Stream, runs: int) -> None:
         whole, nodes, band = stream.whole, stream.dual.graph.node_count, tuning.WAVEFRONT_BAND
         self.cuts = sorted({nodes * run // runs // band * band for run in range(runs)} | {nodes})
-        ends = stream.ends[: stream.edge_count]
-        sides = [np.searchsorted(self.cuts, ends[end], "right") for end in ("earlier", "later")]
-        self._edges = np.flatnonzero(sides[0] != sides[1])
-        # Where ids do not follow the geometry, most edges would lie between blocks.
-        self.are_too_wide = (
-            np.mean((ends["earlier"] < nodes // 2) & (ends["later"] >= nodes // 2)) > tuning.WIDEST_SEAM
-            if len(ends)
-            else False
+        crossing = np.empty(stream.edge_count, np.int64)
+        # Where ids do not follow the geometry, most edges would lie between parts.
+        self.are_too_wide = _list_crossings(stream, np.array([nodes // 2]), crossing) > tuning.WIDEST_SEAM * len(
+            crossing
         )
         if self.are_too_wide:
-            self.cuts, self._edges = [0, nodes], self._edges[:0]
-        self._stream, self._ends = stream, ends[self._edges]
+            self.cuts = [0, nodes]
+        self._edges = crossing[: _list_crossings(stream, np.array(self.cuts[1:]), crossing)].copy()
+        self._stream, self._ends = stream, stream.ends[self._edges]
         self.views = [Compact(**whole.__getstate__() | {"is_view": 1}) for _ in self.cuts[1:]]
         for view in self.views:
             view.belief = np.zeros(whole.stride + 64, np.float32)  # on a cache line of its own
@@ -230,3 +229,13 @@ class Seams:
             yield
         finally:
             unary[earlier], unary[later], messages[edges], weights[edges] = kept
+
+
+@entry
+def _list_crossings(stream: Stream, cuts: Ints, crossing: Ints) -> int:
+    count = edge = 0
+    for cut in cuts:
+        while edge < stream.whole.vertices[cut].first_later:
+            crossing[count] = edge
+            count, edge = count + int(stream.ends[edge].later >= cut), edge + 1
+    return count

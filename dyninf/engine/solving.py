@@ -59,7 +59,8 @@ class Run:
     def solve_whole(self) -> Status | None:
         """Let a whole-model solver go as far as it can. If that is not the end, nothing is stale or dirty."""
         core, status = self.core, None
-        if core.stale and (solver := self.bulk.solver()) is not None:
+        may_stop_early = self.gap > 0 or self.time_limit < math.inf or self.callback is not None
+        if core.stale and (solver := self.bulk.solver(may_stop_early=may_stop_early)) is not None:
             is_cold = not core.known_nodes
             status = self._run_whole(solver)
             if status is not None and not (is_cold and status == "optimal" and self.gap < 0):

@@ -71,7 +71,7 @@ class Streaming:
         if not self._is_scored:
             _choose(self._scores, -1)
             if may_work:
-                self._sweep(tuning.FIRST_STREAM_SWEEPS)
+                self._sweep(1 if self._stream.edge_count < self._nodes else tuning.FIRST_STREAM_SWEEPS)
             self._relabel_all()
         elif may_work:
             before, seeds = core.energy - core.bound, _choose(self._scores, self._halo)

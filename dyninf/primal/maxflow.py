@@ -14,7 +14,6 @@ import numpy as np
 
 from dyninf._jit import Records, Struct, entry, inline, kernel, span
 from dyninf.primal.ring import Ring, put, take
-from dyninf.primal.scratch import reserve_scratch
 
 SOURCE, FREE, SINK = 1, 0, -1  # a vertex's tree. Once the flow is maximal, FREE ones may all join either side.
 ROOT, _ORPHAN = -1, -2  # in place of a parent
@@ -58,10 +57,10 @@ def fit_network(network: Network, vertices: int, edges: int) -> None:
     """Make room, before `begin`."""
     if max(vertices, 2 * edges) >= _FAR:
         raise MemoryError(f"a network of {vertices} vertices and {edges} edges is too large for a max-flow")
-    reserve_scratch(network, "vertices", vertices + 1)
-    reserve_scratch(network, "arcs", 2 * edges)
+    network.reserve_scratch("vertices", vertices + 1)
+    network.reserve_scratch("arcs", 2 * edges)
     for ring in (network.active, network.orphans):
-        reserve_scratch(ring, "items", vertices + 1)
+        ring.reserve_scratch("items", vertices + 1)
 
 
 @inline

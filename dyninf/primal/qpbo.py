@@ -23,7 +23,6 @@ from dyninf.primal.maxflow import (
 )
 from dyninf.primal.move import Move
 from dyninf.primal.reduction import Quadratic, fit_quadratic, measure_reduction, reduce_move
-from dyninf.primal.scratch import reserve_scratch
 
 UNFINISHED, NO_ROOM = -1, -2
 OPEN = 2  # a verdict, beside 0 and 1
@@ -57,7 +56,7 @@ def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
     """Make room for `build_network`."""
     fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
     for name, size in (("marks", unknowns), ("crossings", 2 * pairs), ("is_open", unknowns)):
-        reserve_scratch(qpbo, name, size)
+        qpbo.reserve_scratch(name, size)
 
 
 @entry

@@ -12,7 +12,6 @@ import numpy as np
 from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, highest, inline, kernel, span
 from dyninf.model.graph import NONE
 from dyninf.primal.move import Move, ends_of, table_of
-from dyninf.primal.scratch import reserve_scratch
 
 _ROUNDING = 2.0**-50  # of a table's costs: a smaller coefficient is what their differences left over
 
@@ -56,7 +55,7 @@ def measure_reduction(move: Move) -> tuple[int, int, int, int]:
 def fit_quadratic(quadratic: Quadratic, unknowns: int, pairs: int, products: int, largest: int) -> None:
     sizes = {"unknowns": unknowns, "pairs": pairs, "products": products, "buckets": products}
     for name, size in (sizes | {"coefficients": largest, "subsets": largest}).items():
-        reserve_scratch(quadratic, name, size)
+        quadratic.reserve_scratch(name, size)
 
 
 @inline

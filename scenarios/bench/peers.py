@@ -19,7 +19,7 @@ LARGE_COST = 1e6
 GCO_UNITS = 1000
 
 
-def _trws(*arguments: object, **options: object) -> TRWS:
+def trws(*arguments: object, **options: object) -> TRWS:
     if shutil.which("cc") is None:
         raise UnavailableError("the TRW-S baseline needs a C compiler, `cc`")
     peer = TRWS(*arguments, **options)  # type: ignore[arg-type]
@@ -28,7 +28,7 @@ def _trws(*arguments: object, **options: object) -> TRWS:
 
 
 def trws_on_potts(problem: GridProblem) -> TRWS:
-    return _trws(problem.unaries, problem.edges, weights=problem.edge_weights)
+    return trws(problem.unaries, problem.edges, weights=problem.edge_weights)
 
 
 def trws_on_tables(model: dyninf.Model) -> TRWS:
@@ -37,7 +37,7 @@ def trws_on_tables(model: dyninf.Model) -> TRWS:
     tables = [np.minimum(model.table(factor), LARGE_COST) for factor in range(model.n_factors)]
     lower_first = [table if i < j else table.T for table, (i, j) in zip(tables, pairs, strict=True)]
     unaries = [np.minimum(costs, LARGE_COST) for costs in model.unaries()]
-    return _trws(unaries, np.sort(pairs, axis=1), tables=lower_first)
+    return trws(unaries, np.sort(pairs, axis=1), tables=lower_first)
 
 
 def apply_patch(peer: TRWS, problem: GridProblem, patch: Patch) -> None:

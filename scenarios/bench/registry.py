@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from scenarios.bench import cold, corpus, edits, footprint, frames, moves, proofs, startup, steps, training
+from scenarios.bench import cold, corpus, edits, footprint, frames, moves, proofs, shapes, startup, steps, training
 from scenarios.bench.rows import Row, Settings
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -19,5 +19,6 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "T11": training.warm_against_cold,
     "T13": footprint.building,
     "T14": footprint.memory,
+    "shapes": shapes.other_shapes,
     "start-up": startup.limits,
 }
