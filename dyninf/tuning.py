@@ -24,6 +24,7 @@ WIDESPREAD_HALO = 4  # and else has at least this halo
 IDLE_GAIN = 0.002
 PATIENCE = 2
 STRICTEST = 0.01  # times IDLE_GAIN, when the `gap` option wakes sleeping regions
+SAME_GAP = 2  # ratio within which a gap that waking could not close is not tried again after an edit
 MOST_ROUNDS = 250  # where constraints cannot be met, the bound can rise for ever
 LARGEST_COUNTED_GAP = 1e4  # in s, for one term: one huge gap must not put its neighbours to sleep
 # The reference schedules do much less in a round.

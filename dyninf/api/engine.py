@@ -138,9 +138,8 @@ class Engine(EngineState):
             with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
                 run = Run(core, self._workshops, self._bulk, started, time_limit, wanted_gap, watcher)
                 status = run.solve_whole() or (Proof(run).solve() if exact else run.settle_or_cut())
-                if status == "stalled" and gap is not None and not core.sleepers_are_stuck:
-                    status = run.wake_sleepers()
-                    core.sleepers_are_stuck = status == "stalled"
+                if status == "stalled" and gap is not None:
+                    status = run.chase_gap()
                 if status == "stalled" and improve:
                     status = run.improve()
         finally:

@@ -76,6 +76,7 @@ class Core(Struct):
     fusing: int
     cutoff: float  # a solve stops once the bound reaches it
     sleepers_are_stuck: int  # waking them gained nothing, and nothing was edited since
+    stuck_gap: float  # energy minus bound, when that last happened
     idle_gain: float
     forest_efficiency: float  # recent shares of a gap closed, per pass over the region
     sweep_efficiency: float

@@ -118,6 +118,20 @@ class Run:
                 return status
             work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
 
+    def chase_gap(self) -> Status:
+        """Wake the sleepers, unless that lately failed on much the same gap, and the goal is far below it."""
+        core = self.core
+        gap = core.energy - core.bound
+        is_far = self.trace[-1].gap > 2 * self.gap
+        if core.sleepers_are_stuck or (
+            is_far and core.stuck_gap / tuning.SAME_GAP < gap < core.stuck_gap * tuning.SAME_GAP
+        ):
+            return "stalled"
+        status = self.wake_sleepers()
+        if status == "stalled":
+            core.sleepers_are_stuck, core.stuck_gap = True, core.energy - core.bound
+        return status
+
     def wake_sleepers(self) -> Status:
         """Give sleeping regions more patient turns, until the gap is met or a turn gains nothing."""
         core, strictness = self.core, 1.0

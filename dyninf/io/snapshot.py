@@ -30,7 +30,16 @@ _HUGE = 1e290
 def _numbers(core: Core) -> dict[str, tuple[Any, ...]]:
     """For each prefix: a struct, and the numbers of it that are stored."""
     return {
-        "core": (core, "bound", "sleepers_are_stuck", "forest_efficiency", "sweep_efficiency", "first_rounds", "work"),
+        "core": (
+            core,
+            "bound",
+            "sleepers_are_stuck",
+            "stuck_gap",
+            "forest_efficiency",
+            "sweep_efficiency",
+            "first_rounds",
+            "work",
+        ),
         "dual": (core.dual, "sent_total"),
         "forest": (core.forest, "number"),
         "fusion": (core.ledger, "clock", "allowance", "full_allowance", "gap", "gain", "renewed_at"),

@@ -177,3 +177,12 @@ def test_a_proof_leaves_no_work_for_the_next_edit():
         engine = dyninf.Engine(dyninf.grid(examples.blocks(32, 32, seed=seed), dyninf.Potts(), 0.5))
         if engine.solve().status == "optimal":
             assert engine._core.agenda.head == engine._core.agenda.tail
+
+
+def test_a_gap_out_of_reach_does_not_wake_everything_after_each_edit():
+    engine = dyninf.Engine(examples.spin_glass(60).model())
+    engine.solve(gap=1e-6)
+    before = engine.messages_sent()
+    engine.add_to_unaries(0, [0, 1])
+    engine.solve(gap=1e-6)
+    assert (engine.messages_sent() == before)[-600:].all()
