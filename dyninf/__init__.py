@@ -8,7 +8,7 @@ from dyninf.api import Engine, fuse, solve, solve_all
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
 from dyninf.engine.trail import Mark
-from dyninf.io import FormatError, read
+from dyninf.io import FormatError, read, write
 from dyninf.model import (
     Compiled,
     Model,
@@ -48,6 +48,7 @@ __all__ = [
     "solve",
     "solve_all",
     "video",
+    "write",
 ]
 
 

@@ -1,7 +1,8 @@
 """Models and results in files."""
 
 from dyninf.io.reading import read
-from dyninf.io.result import write_result
-from dyninf.io.source import FormatError
+from dyninf.io.result import read_result, write_result
+from dyninf.io.streams import FormatError
+from dyninf.io.writing import write
 
-__all__ = ["FormatError", "read", "write_result"]
+__all__ = ["FormatError", "read", "read_result", "write", "write_result"]

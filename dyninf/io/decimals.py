@@ -1,4 +1,4 @@
-"""From a decimal ``mantissa * 10**exponent`` to the nearest float, or to its logarithm."""
+"""From a decimal ``mantissa * 10**exponent`` to the nearest float or to its logarithm, and back."""
 
 import functools
 import math
@@ -69,3 +69,20 @@ def decimal_log(powers: PowersOfTen, mantissa: int, exponent: int) -> float:
     if abs(exponent) <= _NORMAL_EXPONENT:
         return math.log(decimal_value(powers, mantissa, exponent))
     return math.log(float(mantissa)) + exponent * _LOG_10
+
+
+@inline
+def decimal_of(powers: PowersOfTen, value: float) -> tuple[int, int]:
+    """A mantissa and an exponent that read back as the positive `value`: of 15 digits if that is enough."""
+    exponent = math.floor(math.log10(value) - 1e-12) - 16  # for 17 digits, or 18 at a power of ten
+    row = _WIDEST_EXPONENT - exponent
+    scaled, power = value * powers.scale[row] * powers.scale[row], powers.high[row]
+    mantissa = int(scaled * power) + math.floor(_product_error(scaled, power) + scaled * powers.low[row] + 0.5)
+    unit = 1000 if mantissa >= 10**17 else 100
+    short = (mantissa + unit // 2) // unit * unit
+    if value > 1e-300 and decimal_value(powers, short, exponent) == value:  # below, that call rounds twice
+        mantissa = short
+    while mantissa % 10 == 0:
+        mantissa //= 10
+        exponent += 1
+    return mantissa, exponent

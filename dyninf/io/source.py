@@ -1,67 +1,28 @@
 """A text file being read token by token, and the errors that point into it."""
 
-import bz2
 import codecs
-import gzip
-import io
-import lzma
-import os
 import re
-import zlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from dyninf._jit import Ints
+from dyninf.io.streams import COMPRESSORS, File, FormatError, name_of, unpacked
 from dyninf.io.tokens import Cursor, read_integers, skip_token
 
-PathLike: TypeAlias = str | os.PathLike[str]
+__all__ = ["ANY_INTEGER", "BATCH", "FormatError", "Source"]
 
 BATCH = 1 << 20  # tokens a kernel call, so that Ctrl-C is heard between calls
 ANY_INTEGER = 2**63 - 1
 
-_DECOMPRESSORS: dict[str, Callable[[io.BytesIO], Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _SHOWN_TOKEN = re.compile(rb"[^\s#]{0,40}")
-
-
-class FormatError(ValueError):
-    """A file that breaks its format. `line` counts from 1, and is None for a fault of the whole file."""
-
-    def __init__(self, path: str, line: int | None, cause: str) -> None:
-        super().__init__(path, line, cause)
-        self.path, self.line, self.cause = path, line, cause
-
-    def __str__(self) -> str:
-        place = self.path if self.line is None else f"{self.path}, line {self.line}"
-        return f"{place}: {self.cause}"
-
-
-def format_suffix(path: PathLike) -> str:
-    """The suffix that names the format, in lower case: ``.lg`` for ``model.LG.xz``."""
-    name = Path(Path(path).name.lower())
-    return name.with_suffix("").suffix if name.suffix in _DECOMPRESSORS else name.suffix
-
-
-def _contents(path: str) -> bytes:
-    stored = Path(path).read_bytes()
-    suffix = Path(path).suffix.lower()
-    if suffix not in _DECOMPRESSORS:
-        return stored
-    try:
-        with _DECOMPRESSORS[suffix](io.BytesIO(stored)) as stream:
-            return bytes(stream.read())
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise FormatError(path, None, f"cannot unpack it as a {suffix} file: {error}") from None
 
 
 class Source:
     """The unpacked bytes of one file, and a cursor in them."""
 
-    def __init__(self, path: PathLike) -> None:
-        self.path = os.fspath(path)
-        self.text = _contents(self.path).removeprefix(codecs.BOM_UTF8)
+    def __init__(self, file: File, format: str | None = None, max_bytes: int | None = None) -> None:
+        self.path = name_of(file)
+        self.text = unpacked(file, format, max_bytes)[0].removeprefix(codecs.BOM_UTF8)
         self.cursor = Cursor(text=np.frombuffer(self.text, np.uint8))
 
     def room_for(self, declared: int) -> int:
@@ -113,7 +74,7 @@ class Source:
         if "\0" in token or "\N{REPLACEMENT CHARACTER}" in token:
             return self.error(
                 f"expected {what}, found bytes that are not ASCII or UTF-8 text; "
-                f"a compressed file needs its suffix ({', '.join(_DECOMPRESSORS)})"
+                f"a compressed file needs its suffix ({', '.join(COMPRESSORS)})"
             )
         advice = "; use a decimal point, and white space between numbers" if re.search(r"\d,", token) else ""
         return self.error(f"expected {what}, found {token!r}{advice}")

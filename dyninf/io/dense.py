@@ -1,0 +1,74 @@
+"""A model's costs as full tables, for formats that know no better."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints, Ints32, Row, entry, span
+from dyninf.model import Model
+from dyninf.model.arrays import starts_of
+from dyninf.model.graph import Graph, rule_out
+from dyninf.model.limits import MAX_COST, MAX_TABLE_SIZE
+from dyninf.model.view import _tabulate
+
+_BATCH = 1 << 20  # entries
+
+
+def products(values: Row, counts: Row) -> Floats:
+    """Of each row; in floats, so that none wraps round."""
+    with np.errstate(over="ignore"):
+        result: Floats = np.multiply.reduceat(np.append(values, 1.0), starts_of(counts)[:-1])
+    result[counts == 0] = 1
+    return result
+
+
+def constrained_unaries(model: Model) -> Floats:
+    """The unaries end to end, with ``inf`` at the labels that are ruled out."""
+    graph = model._graph
+    costs = graph.unary[: graph.unary_size].copy()
+    _rule_out_all(graph, costs)
+    return costs
+
+
+def table_sizes(model: Model, factors: Ints, advice: str) -> Ints:
+    orders, slots = model._slots_of(factors)
+    sizes = products(model._label_counts_at(slots), orders)
+    if sizes.max(initial=0) > MAX_TABLE_SIZE:
+        raise ValueError(f"factor {factors[sizes.argmax()]} needs a table of over {MAX_TABLE_SIZE} entries; {advice}")
+    return sizes.astype(np.int64)
+
+
+def tables(model: Model, factors: Ints, sizes: Ints) -> Iterator[tuple[Floats, Ints]]:
+    """The weighted tables end to end, and their sizes, some factors at a time."""
+    labels = np.zeros(model.n_nodes, np.int32)
+    cuts = np.flatnonzero(np.diff(starts_of(sizes)[:-1] // _BATCH)) + 1
+    for ids, lengths in zip(np.split(factors, cuts), np.split(sizes, cuts), strict=True):
+        costs = np.empty(lengths.sum())
+        _tabulate_all(model._graph, ids, lengths, labels, costs)
+        model._check_failures()
+        yield costs, lengths
+
+
+def first_beyond(costs: Floats, limit: float) -> float | None:
+    """The first finite cost whose size is above `limit`."""
+    beyond = costs[(abs(costs) > limit) & (costs != np.inf)]
+    return float(beyond[0]) if len(beyond) else None
+
+
+def check_range(costs: Floats) -> None:
+    if (cost := first_beyond(costs, MAX_COST)) is not None:
+        raise ValueError(f"a weighted cost is {cost:g}, but a model file holds only +-{MAX_COST:g}; use Engine.save")
+
+
+@entry
+def _rule_out_all(graph: Graph, costs: Floats) -> None:
+    for node in range(graph.node_count):
+        rule_out(graph, node, span(costs, graph.nodes[node].at, graph.nodes[node].count))
+
+
+@entry
+def _tabulate_all(graph: Graph, factors: Ints, sizes: Ints, labels: Ints32, costs: Floats) -> None:
+    at = 0
+    for index in range(len(factors)):
+        _tabulate(graph, factors[index], labels, span(costs, at, sizes[index]))
+        at += sizes[index]

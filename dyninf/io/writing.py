@@ -1,0 +1,54 @@
+"""From a model to its file."""
+
+import itertools
+import os
+
+import numpy as np
+
+from dyninf.io import dense
+from dyninf.io.printing import print_rows
+from dyninf.io.streams import HDF5, LG, File, format_of, name_of, packing
+from dyninf.model import Model
+from dyninf.model.view import GraphView
+
+_LARGEST_UAI_COST = 708.0  # the exponential of anything larger is not a float of full precision
+
+
+def write(model: GraphView, path: File, *, format: str | None = None) -> None:
+    """Write a `Model`, or the current costs of an `Engine`, so that every labelling keeps its energy.
+
+    The suffix picks the format: ``.uai``, ``.LG``, or OpenGM's ``.h5``; a further ``.gz``, ``.xz`` or ``.bz2``
+    compresses. `format`, such as ``"lg"`` or ``"uai.gz"``, overrides it. `path` may be a file open for bytes.
+    Labels that a constraint rules out are written as forbidden.
+
+    Raises ValueError, naming the format to use, if this one cannot hold the model. A path is then left as it was.
+    """
+    if not isinstance(model, GraphView):
+        raise TypeError(f"model must be a Model or an Engine, not {model!r:.60}")
+    kind = format_of(path, format)[0]
+    if kind is None and isinstance(path, str | os.PathLike):
+        raise ValueError(f"cannot tell the format of {name_of(path)}: end its name with .uai, .LG or .h5")
+    plain: Model = model.to_model() if hasattr(model, "to_model") else model  # type: ignore[assignment]
+    if kind == HDF5:
+        raise ValueError("OpenGM files cannot be written; use .LG")
+    _write_text(plain, path, format, logarithmic=kind == LG)
+
+
+def _write_text(model: Model, path: File, format: str | None, logarithmic: bool) -> None:
+    counts, factors = model.label_counts, model.factors
+    sizes = dense.table_sizes(model, factors, "use .h5, which keeps Potts and truncated potentials as they are")
+    orders, slots = model._slots_of(factors)
+    with packing(path, format) as stream:
+        stream.write(b"MARKOV\n")
+        print_rows(stream, counts, np.array([len(counts)]), b"\n")
+        stream.write(b"%d\n" % (len(counts) + len(factors)))
+        print_rows(stream, np.arange(len(counts)), np.ones_like(counts))
+        print_rows(stream, model._graph.slots["node"][slots], orders)
+        stream.write(b"\n")
+        unaries = (dense.constrained_unaries(model), counts)
+        for costs, lengths in itertools.chain([unaries], dense.tables(model, factors, sizes)):
+            dense.check_range(costs)
+            if not logarithmic and (cost := dense.first_beyond(costs, _LARGEST_UAI_COST)) is not None:
+                fault = "underflows" if cost > 0 else "overflows"
+                raise ValueError(f"a UAI file cannot hold the cost {cost:g}, whose exponential {fault}; use .LG or .h5")
+            print_rows(stream, -costs if logarithmic else np.exp(-costs), lengths, b"\n")
