@@ -39,6 +39,10 @@ RESTING_SLACK = 0.5  # in a round's last pass: what the node keeps absorbs later
 TRWS_SLACK = 1e-9  # TRW-S keeps nothing; this much outweighs the rounding of huge costs
 LARGEST_CHILD_SHARE = 0.5  # of a node's belief, going down a forest
 
+DENSE_DEGREE = 5  # mean, within a region of pairs: from here up it gets handshakes, not sweeps
+HANDSHAKE_SLACK, RESTING_HANDSHAKE_SLACK = 0.02, 0.3  # share of its belief that a node keeps
+WIDEST_HANDSHAKE_RANGE = 1e12  # in s, of all costs together: handshakes keep beliefs by adding changes
+
 LARGEST_FIRST_FOREST = 64  # nodes; above it, choosing a forest costs more than sweeping
 FOREST_TRIAL_PERIOD = 16  # the update that gains less per unit of work is still tried this often
 EFFICIENCY_MEMORY = 0.9

@@ -8,6 +8,7 @@ Beliefs are never stored, so they cannot drift from the messages.
 
 import math
 
+from dyninf import tuning
 from dyninf._jit import Floats, Ints, Ints32, Struct, chain, inline, kernel, lowest, minimum, span, where
 from dyninf.model.graph import Graph, rows_of, rule_out, unary_of
 from dyninf.model.potentials import min_marginal
@@ -32,6 +33,7 @@ class Dual(Struct):
     sent: Ints  # messages pulled into each node
     sent_total: int
 
+    kept_beliefs: Floats  # scratch: a dense region's
     belief: Floats  # scratch: one node's labels
     marginal: Floats  # likewise
     rows: Floats  # scratch: one factor's rows
@@ -45,6 +47,7 @@ def new_dual(graph: Graph, history_size: int) -> Dual:
 def fit_dual(dual: Dual, nodes: int, factors: int, message_size: int, longest_row: int) -> None:
     """Make room for a graph of this size."""
     dual.reserve("messages", message_size, dual.graph.message_size if len(dual.messages) else 0)
+    dual.reserve_scratch("kept_beliefs", min(nodes * longest_row, tuning.REGION_FOOTPRINT))
     dual.reserve("factor_heights", factors)
     dual.reserve("history", nodes * dual.history_size)
     for name in ("node_heights", "sent", "newest"):

@@ -18,9 +18,7 @@ from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
 @kernel
 def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
     """Forward and backward passes. Each node pulls from the factors behind it, and pushes ahead."""
-    for node in members(region):
-        if is_decided(dual.graph, node):
-            _set_aside(dual, region, node)
+    set_aside_decided(dual, region)
     for repeat in range(repeats):
         for node in members(region):
             _visit(dual, region, node, True, repeat == 0, slack)
@@ -31,15 +29,17 @@ def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack:
 
 
 @kernel
-def _set_aside(dual: Dual, region: Region, node: int) -> None:
-    """A node with one label left says so once. Then it counts as border, and takes no share."""
-    for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
-        pull(dual, slot)
-    excess = load_belief(dual, node)
-    to_excess(dual, excess)
-    for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
-        push(dual, slot, excess, 1.0)
-    region.rank[node] = 0
+def set_aside_decided(dual: Dual, region: Region) -> None:
+    """A node with one label left says so once. Then it counts as border, and takes no share, until `reorder`."""
+    for node in members(region):
+        if is_decided(dual.graph, node):
+            for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
+                pull(dual, slot)
+            excess = load_belief(dual, node)
+            to_excess(dual, excess)
+            for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
+                push(dual, slot, excess, 1.0)
+            region.rank[node] = 0
 
 
 @kernel

@@ -6,6 +6,7 @@ from dyninf import tuning
 from dyninf._jit import chain, entry, inline, kernel
 from dyninf.dual.compact import lay_out, sweep_compact
 from dyninf.dual.forests import ANY, BY_SCORE, LEAST_RECENT, choose_forest, collect, distribute
+from dyninf.dual.handshakes import is_dense, shake_hands
 from dyninf.dual.region import ends_around, is_tree, members, sort_by_id, truncate
 from dyninf.dual.scores import factor_gap, node_gap, rescore_node
 from dyninf.dual.sweeps import mplp, stars, sweep
@@ -143,6 +144,9 @@ def _sweep_region(core: Core) -> int:
         repeats = _affordable(agenda.sweeps, region.work // tuning.COMPACT_SPEEDUP)
         sweep_compact(core.compact, dual, region, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
         passes = 1 + repeats // tuning.COMPACT_SPEEDUP
+    elif not agenda.idle and core.ceiling < tuning.WIDEST_HANDSHAKE_RANGE * core.scale and is_dense(dual, region):
+        passes = _affordable(agenda.sweeps, region.work)
+        shake_hands(dual, region, passes)
     else:
         passes = _affordable(agenda.sweeps, region.work)
         sweep(dual, region, passes, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)

@@ -99,3 +99,18 @@ def test_truncated_potentials_at_256_labels_match_dynamic_programming(kind, cap,
         best = row + (best[:, None] + weight * potential.dense((256, 256))).min(axis=0)
     result = dyninf.solve(dyninf.grid(costs[None], potential.build(), weight))
     assert (result.energy, result.bound) == pytest.approx((best.min(),) * 2, abs=1e-5)
+
+
+@given(st.sampled_from(strategies.ANY), st.data())
+def test_handshakes_on_a_complete_graph_keep_energies_and_raise_a_true_bound(palette, data):
+    problem = Problem([data.draw(strategies.unaries(palette)) for _ in range(7)])
+    pairs = [(first, second) for second in range(7) for first in range(second)]
+    problem.factors = {i: data.draw(strategies.factors(problem, palette, pair)) for i, pair in enumerate(pairs)}
+    problem.clamps[3] = 0
+    engine, minima = dyninf.Engine(problem.model(), fusion=False), []
+    for callback in (checks.stop_after(1), checks.stop_after(1), checks.stop_after(2), None):
+        checks.check_result(problem, engine.solve(callback=callback))
+        checks.check_reparameterization(problem, engine)
+        checks.check_caches(problem, engine)
+        minima.append(engine.sum_of_minima)
+    assert palette in strategies.HUGE or minima[-1] >= minima[0] - checks.NOISE
