@@ -67,6 +67,7 @@ LARGEST_ALLOWANCE = 200_000_000
 RENEWING_GAIN = 0.005  # of the gap
 IMPROVING_ALLOWANCE = 300_000_000  # one turn of `improve`
 IMPROVING_PATIENCE = 3  # turns with no gain that end it, if no time limit does
+LARGEST_SEARCHED_PASS = 20_000_000  # up to here, exact search gets a turn after each that gained nothing
 LOOPY_WORK = 600_000_000  # `improve` starts with belief propagation, for at most this much
 LOOPY_DAMPING, LOOPY_STEPS, MOST_LOOPY_PROPOSALS = 0.5, 4, 20
 

@@ -141,7 +141,7 @@ class Engine(EngineState):
                 if status == "stalled" and gap is not None:
                     status = run.chase_gap()
                 if status == "stalled" and improve:
-                    status = run.improve()
+                    status = run.improve(Proof(run).turn)
         finally:
             self._solving = False
         last = run.trace[-1]

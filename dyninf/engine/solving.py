@@ -145,8 +145,11 @@ class Run:
             if status != "stalled" or gap == math.inf or gain < tuning.STRICTEST * tuning.IDLE_GAIN * gap:
                 return status
 
-    def improve(self) -> Status:
-        """Fuse all over the model until the time is up, or with no limit until that stops gaining."""
+    def improve(self, search: Callable[[], Status]) -> Status:
+        """Fuse all over the model until the time is up, or with no limit until that stops gaining.
+
+        `search` gets a turn whenever fusion has had one in vain.
+        """
         for labels in loopy_proposals(self.core):
             if clock() - self.started >= self.time_limit:
                 break
@@ -161,7 +164,9 @@ class Run:
                 if self.core.ledger.full_allowance == tuning.IMPROVING_ALLOWANCE:
                     self.core.ledger.allowance = 0
             idle_turns = idle_turns + 1 if self.core.energy == energy else 0
-            if status == "stalled" and idle_turns and not sleepers_woken:  # for better proposals, or a proof
+            if status == "stalled" and idle_turns:
+                status = search()
+            if status == "stalled" and idle_turns > 1 and not sleepers_woken:  # for better proposals
                 status, sleepers_woken = self.wake_sleepers(), True
             if status != "stalled":
                 return status

@@ -31,16 +31,17 @@ class Proof:
         self.run, self.core, self.callback = run, run.core, run.callback
         self.is_interrupted = False
         self.work = 0  # of the search
-        self.slack = _SLACK * self.core.finest_scale
+        self.slack, self._steps = _SLACK * self.core.finest_scale, self.steps()
+        graph = self.core.graph
+        self.one_pass = graph.table_size + 4 * graph.message_size + 40 * graph.slot_count
 
     def solve(self) -> Status:
-        core, graph = self.core, self.core.graph
-        one_pass = graph.table_size + 4 * graph.message_size + 40 * graph.slot_count
+        core, one_pass = self.core, self.one_pass
         self.engine_turn(tuning.EXACT_FIRST_PASSES * one_pass, fusing=False)
         status, next_turn = self.status(), max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * one_pass)
-        steps, share = self.steps(), tuning.EXACT_ENGINE_SHARE
+        share = tuning.EXACT_ENGINE_SHARE
         while status is None:
-            next(steps, None)
+            next(self._steps, None)
             if self.work >= next_turn:
                 energy = core.energy
                 self.engine_turn(int(share * next_turn), fusing=True)
@@ -50,10 +51,23 @@ class Proof:
                     else max(share / 2, tuning.EXACT_LEAST_ENGINE_SHARE)
                 )
                 next_turn *= 2
-            progress = self.run.record()
-            self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))
-            status = self.status()
+            status = self.report()
         return status
+
+    def turn(self) -> Status:
+        """A share of `improve`, on a model small enough: it finds what no move can, and a proof saves the time left."""
+        stop = self.work + (tuning.IMPROVING_ALLOWANCE if self.one_pass <= tuning.LARGEST_SEARCHED_PASS else 0)
+        while self.work < stop:
+            self.work += 1000
+            next(self._steps, None)
+            if status := self.report():
+                return status
+        return "stalled"
+
+    def report(self) -> Status | None:
+        progress = self.run.record()
+        self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))
+        return self.status()
 
     def status(self) -> Status | None:
         core, run = self.core, self.run
