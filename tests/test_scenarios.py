@@ -12,7 +12,7 @@ from skimage import data as pictures
 import dyninf
 from scenarios import dynamic_segmentation, inpainting, segmentation, stereo, workloads
 from scenarios.bench import __main__ as bench
-from scenarios.bench import cold, peers, probes, slides
+from scenarios.bench import cold, peers, probes, scaling, slides
 from scenarios.bench.registry import BENCHMARKS
 from scenarios.bench.rows import Row, Settings, Target
 
@@ -192,3 +192,16 @@ def test_every_schedule_raises_the_bound(tmp_path):
     for curve in experiments["stereo, cold"].values():
         assert (np.diff(curve.bound) >= 0).all()
         assert problem.unaries.min(axis=1).sum() < curve.bound[-1] <= ceiling + 1e-6
+
+
+@needs_compiler
+def test_other_shapes_reach_the_quality_of_trws(settings):
+    rows = list(BENCHMARKS["shapes"](settings))
+    assert len(rows) == 13
+    assert [row.work for row in rows if not row.first.quality] == []
+
+
+@needs_compiler
+def test_the_plot_of_edit_sizes(tmp_path):
+    scaling.plot_edit_sizes(workloads.segmentation(scale=SCALE), tmp_path / "sizes.png")
+    assert imread(tmp_path / "sizes.png").std() > 0
