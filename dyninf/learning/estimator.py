@@ -1,11 +1,11 @@
 """What the learners share: scikit-learn's conventions, checks, the loop over passes, and prediction."""
 
 import copy
+import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from rich.console import Console
@@ -17,6 +17,7 @@ import dyninf
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.crf import PAIRWISE, LinearCRF
 from dyninf.learning.examples import Example
+from dyninf.learning.labels import Predictions, as_labels
 from dyninf.learning.parallel import check_placement, placed, shard_count
 from dyninf.learning.shard import Inference, Shard, Shards
 from dyninf.model import checks
@@ -50,8 +51,11 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         """Set up the state of a training that starts afresh."""
         raise NotImplementedError
 
-    def _train_once(self, inference: Inference, seeds: list[int], is_last: bool) -> tuple[Record, bool]:
-        """One pass, which sets `weights_`. Returns its record, and whether training has converged."""
+    def _train_once(self, inference: Inference, seeds: list[int], left: int) -> tuple[Record, bool]:
+        """One pass, with `left` more allowed. Returns its record, and whether training has converged.
+
+        It sets `weights_`, and changes no attribute in place, so that a pass that fails can be undone.
+        """
         raise NotImplementedError
 
     def fit(self, X: Iterable[Example], y: Iterable[ArrayLike]) -> Self:  # noqa: N803
@@ -59,46 +63,53 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         self._check_parameters()
         random = check_random_state(self.random_state)
         examples = _as_examples(X)
-        labels = _as_labels(examples, y)
+        labels = as_labels(examples, y)
         classes = np.unique(np.concatenate(labels))
-        if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes == classes.round()).all()):
-            raise ValueError("y holds fractions, NaN or inf, but labels must be classes")
         truths = [np.searchsorted(classes, own) for own in labels]
         crf = LinearCRF(len(classes), examples[0].nodes.width, examples[0].pairs.width, self.pairwise)
         _check_widths(crf, examples)
         class_weights = self._class_weights(classes, truths)
 
-        task = joblib.hash((self.pairwise, class_weights, classes, [_digest(x) for x in examples], truths))
-        if self.warm_start and hasattr(self, "weights_"):
+        task = None
+        if self.warm_start:
+            task = self.pairwise, class_weights.tolist(), classes.tolist(), _digest(examples, truths)
+        if resumes := self.warm_start and hasattr(self, "weights_"):
             if not hasattr(self, "_shards"):
-                raise ValueError("this estimator was pickled without warm_start=True, so it cannot resume")
+                raise ValueError("this estimator was fitted or pickled without warm_start=True, so it cannot resume")
             if task != self._task:
                 raise ValueError("warm_start resumes only with the same examples, labels, pairwise and class weights")
-        else:
-            self._shards: Shards = self._make_shards(crf, examples, truths, class_weights)
-            self._task: str = task
-            self._crf, self._random, self.classes_ = crf, np.random.default_rng(random.randint(2**31)), classes
-            self.history_: list[Record] = []
-            self.weights_: Floats = np.zeros(crf.size)
-            self._begin()
-        home = self._shards
+        whole = dict(vars(self))  # what an error or Ctrl-C leaves: the last fit, then the last complete pass
         try:
+            if not resumes:
+                self._shards: Shards = self._make_shards(crf, examples, truths, class_weights)
+                self._task: object = task
+                self._crf, self._random, self.classes_ = crf, np.random.default_rng(random.randint(2**31)), classes
+                self.history_: list[Record] = []
+                self.weights_: Floats = np.zeros(crf.size)
+                self._begin()
+            home = self._shards
             with placed(home, self.n_jobs, self.client, resumable=self.warm_start) as self._shards:
-                self._train()
+                for _ in self._passes():
+                    state = vars(self) | {"_shards": home}
+                    if not self.warm_start:  # the shards hold the engines and the training set
+                        del state["_shards"]
+                    whole = state
         finally:
-            self._shards = home
+            self.__dict__ = whole
         return self
 
     def _make_shards(self, crf: LinearCRF, examples: list[Example], truths: list[Ints], weights: Floats) -> Shards:
         count = shard_count(self.n_jobs, self.client, len(examples))
         return Shards([Shard(crf, examples[k::count], truths[k::count], weights) for k in range(count)])
 
-    def _train(self) -> None:
+    def _passes(self) -> Iterator[None]:
+        """Trains, and yields after each pass."""
         count, console = len(self._shards.sizes), Console(stderr=True, highlight=False, soft_wrap=True)
         inference = Inference(self.inference_gap, self.cache_size * 2**20 / count)
         for left in reversed(range(self.max_iter)):
-            record, converged = self._train_once(inference, self._random.integers(2**31, size=count).tolist(), not left)
-            self.history_.append(record)
+            record, converged = self._train_once(inference, self._random.integers(2**31, size=count).tolist(), left)
+            self.history_ = [*self.history_, record]
+            yield
             if self.verbose:
                 figures = (f"{name} {value:.5g}" for name, value in record.items() if not math.isnan(value))
                 console.print(f"pass {self.n_iter_}", *figures, sep="   ")
@@ -107,16 +118,19 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_iter_(self) -> int:
+        check_is_fitted(self, "weights_")
         return len(self.history_)
 
     @property
     def node_weights_(self) -> Floats:
         """(F, K): what a unit of each node feature adds to the cost of each class."""
+        check_is_fitted(self, "weights_")
         return self._crf.split(self.weights_)[0]
 
     @property
     def edge_weights_(self) -> Floats:
         """(G, K, K): what a unit of each edge feature adds to the cost of each pair. For Potts, (G,)."""
+        check_is_fitted(self, "weights_")
         crf, weights = self._crf, self._crf.split(self.weights_)[1]
         return weights.reshape(crf.edge_width, crf.labels, crf.labels) if crf.pairwise == "full" else weights
 
@@ -131,12 +145,13 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "weights_")
         examples = _as_examples(X)
         _check_widths(self._crf, examples)
-        return [self.classes_[self.engine(example).solve().labels].reshape(example.shape) for example in examples]
+        return Predictions(self.classes_[self.engine(x).solve().labels].reshape(x.shape) for x in examples)
 
     def score(self, X: Iterable[Example], y: Iterable[ArrayLike]) -> float:  # noqa: N803
         """The share of all nodes that are labelled correctly."""
+        check_is_fitted(self, "weights_")
         examples = _as_examples(X)
-        truth = np.concatenate(_as_labels(examples, y))
+        truth = np.concatenate(as_labels(examples, y, self.classes_))
         return float(np.mean(np.concatenate(self.predict(examples), axis=None) == truth))
 
     def __sklearn_clone__(self) -> Self:
@@ -152,27 +167,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         return state
 
 
-def weights_by_class(class_weight: Any, classes: NDArray[Any], truths: Sequence[Ints]) -> Floats:
-    """What it costs to mislabel a node of each class."""
-    if class_weight is None:
-        return np.ones(len(classes))
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        counts = np.bincount(np.concatenate(truths))
-        balanced: Floats = counts.mean() / counts
-        return balanced
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r:.60}")
-    if unknown := set(class_weight) - set(classes.tolist()):
-        raise ValueError(f"class_weight names {unknown.pop()!r}, which is not a label in y")
-    weights = checks.as_floats("class_weight", [class_weight.get(label, 1.0) for label in classes.tolist()])
-    checks.require("class_weight", weights, np.isfinite(weights) & (weights >= 0), "it must be finite and not negative")
-    return weights
-
-
-def _digest(example: Example) -> tuple[Any, ...]:
-    """Stands for the example, and unlike its pickle is the same for equal examples."""
-    probes = [part.times(np.cos(np.arange(part.width))) for part in (example.nodes, example.pairs)]
-    return example.edges.tobytes(), *(probe.astype(np.float32).tobytes() for probe in probes)
+def _digest(examples: Sequence[Example], truths: Sequence[Ints]) -> bytes:
+    """Stands for the training set, and unlike its pickle is the same for equal sets."""
+    digest = hashlib.sha256()
+    for example, truth in zip(examples, truths, strict=True):
+        for part in (example.edges, truth, *example.nodes.canonical(), *example.pairs.canonical()):
+            digest.update(repr(part.shape).encode())
+            digest.update(part.tobytes())
+    return digest.digest()
 
 
 def _as_examples(given: Iterable[Example]) -> list[Example]:
@@ -185,16 +187,6 @@ def _as_examples(given: Iterable[Example]) -> list[Example]:
         if not isinstance(example, Example):
             raise TypeError(f"X[{index}] is a {type(example).__name__}: make it with Example, chain or grid")
     return examples
-
-
-def _as_labels(examples: Sequence[Example], given: Iterable[ArrayLike]) -> list[NDArray[Any]]:
-    labels = [np.asarray(own) for own in given]
-    if len(labels) != len(examples):
-        raise ValueError(f"X holds {len(examples)} examples, but y holds {len(labels)} labellings")
-    for index, (example, own) in enumerate(zip(examples, labels, strict=True)):
-        if own.shape not in (example.shape, (example.nodes.count,)):
-            raise ValueError(f"y[{index}] has shape {own.shape}, but X[{index}] has shape {example.shape}")
-    return [own.reshape(-1) for own in labels]
 
 
 def _check_widths(crf: LinearCRF, examples: Sequence[Example]) -> None:

@@ -14,6 +14,28 @@ from dyninf.learning.arrays import Floats, Ints
 from dyninf.model import checks
 
 
+def _checked_copy(name: str, rows: Any) -> Any:
+    """SciPy converts between formats without checking indices, so check a sparse matrix in its own."""
+    if rows.dtype.kind not in "biuf":
+        raise TypeError(f"{name} has type {rows.dtype}, but must hold real numbers")
+    try:
+        if rows.format == "lil":
+            lengths = list(map(len, rows.rows))
+            if len(lengths) != rows.shape[0] or lengths != list(map(len, rows.data)):
+                raise ValueError("its rows and data do not match")
+            rows = rows.tocsr()
+        rows = rows.copy()  # the constructors of COO and DIA check in full
+        if rows.format in ("csr", "csc", "bsr"):
+            if (rows.indptr[1:] < rows.indptr[:-1]).any():  # check_format skips this if the last is 0
+                raise ValueError("indptr must not decrease")
+            if rows.format == "bsr" and np.remainder(rows.shape, rows.blocksize).any():
+                raise ValueError("its blocks do not tile its shape")
+            rows.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"{name} is a malformed sparse matrix: {error}") from error
+    return rows
+
+
 class Features:
     """A row of features for each node or edge, stored dense or sparse, whichever is quicker."""
 
@@ -24,8 +46,7 @@ class Features:
             raise ValueError(f"{name} has shape {rows.shape}, but must have two axes")
         self.count, self.width = map(int, rows.shape)
         if sparse.issparse(rows) or np.count_nonzero(rows) < tuning.SPARSE_FEATURES * rows.size:
-            self.matrix = sparse.csr_array(rows, dtype=np.float64, copy=True)
-            self.matrix.check_format()
+            self.matrix = sparse.csr_array(_checked_copy(name, rows) if sparse.issparse(rows) else rows, dtype=float)
             values = self.matrix.data
             self._row_of: Ints | None = np.repeat(np.arange(self.count), np.diff(self.matrix.indptr))
         else:
@@ -33,6 +54,13 @@ class Features:
             self._row_of = None
         if not np.isfinite(values).all():
             raise ValueError(f"{name} holds NaN or inf, but features must be finite")
+
+    def canonical(self) -> tuple[Ints, Ints, Ints, Floats]:
+        """Arrays that are the same for equal features, however those are stored."""
+        matrix = sparse.csr_array(self.matrix, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return np.array(matrix.shape), matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
 
     def times(self, weights: Floats) -> Floats:
         product: Floats = self.matrix @ weights
@@ -79,8 +107,11 @@ class Example:
         self.pairs = Features("edge_features", np.ones((len(ends), 1)) if edge_features is None else edge_features)
         if self.pairs.count != len(ends):
             raise ValueError(f"edge_features has {self.pairs.count} rows, but there are {len(ends)} edges")
-        self.shape = (self.nodes.count,) if shape is None else tuple(shape)
-        if math.prod(self.shape) != self.nodes.count or min(self.shape, default=0) < 1:
+        if shape is not None and not np.iterable(shape):
+            raise TypeError(f"shape is {shape!r}: it must be a sequence of whole numbers")
+        sides = (self.nodes.count,) if shape is None else shape
+        self.shape = tuple(checks.as_whole_number(f"shape[{axis}]", side, 1) for axis, side in enumerate(sides))
+        if math.prod(self.shape) != self.nodes.count or not self.shape:
             raise ValueError(f"shape is {self.shape}, but there are {self.nodes.count} nodes")
 
     def __repr__(self) -> str:
@@ -107,7 +138,7 @@ def grid(node_features: ArrayLike, edge_features: Any = None, *, neighbours: int
     if cells.ndim not in (3, 4):
         raise ValueError(f"node_features has shape {cells.shape}, but must have shape (H, W, F) or (D, H, W, F)")
     shape = cells.shape[:-1]
-    count = (2 * len(shape) if neighbours is None else neighbours) // 2
+    count = (2 * len(shape) if neighbours is None else checks.as_whole_number("neighbours", neighbours, 4, 8)) // 2
     # Each edge's weight names its direction.
     model = dyninf.grid(np.zeros((*shape, 1)), dyninf.Potts(), list(range(count)), neighbours=neighbours)
     edges = np.reshape(model.scopes(None), (-1, 2))

@@ -65,6 +65,10 @@ class Hinge:
         weights: one for each factor, or a scalar. By default the model's.
         """
         engine = self._engine
+        if not checks.is_ragged(unaries):
+            shape = np.shape(unaries)
+            if shape[:-1] not in ((engine.n_nodes,), engine.shape) and (engine.n_nodes or shape != (0,)):
+                raise ValueError(f"unaries has shape {shape}, but must have a row for each of {engine.shape} nodes")
         costs = engine._cost_rows("unaries", unaries, np.arange(engine.n_nodes).reshape(engine.shape))
         truth = engine._labelling("true_labels", true_labels)
         true_entries: Ints = self._starts + truth

@@ -34,14 +34,23 @@ class StructuredPerceptron(Learner):
         self.n_jobs, self.client = n_jobs, client
         self.warm_start, self.random_state, self.verbose = warm_start, random_state, verbose
 
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not isinstance(self.average, bool | np.bool_):
+            raise ValueError(f"average is {self.average!r}: it must be True or False")
+
     def _begin(self) -> None:
+        self._averaged = 0  # passes
         self._last, self._average = np.zeros(self._crf.size), np.zeros(self._crf.size)
 
-    def _train_once(self, inference: Inference, seeds: list[int], is_last: bool) -> tuple[Record, bool]:
+    def _train_once(self, inference: Inference, seeds: list[int], left: int) -> tuple[Record, bool]:
         passes = self._shards.call("perceptron", [(self._last, inference, seed) for seed in seeds])
         self._last = np.average([done.last for done in passes], axis=0, weights=self._shards.sizes)
         mean = np.average([done.mean for done in passes], axis=0, weights=self._shards.sizes)
-        self._average = self._average + (mean - self._average) / (self.n_iter_ + 1)
-        self.weights_ = self._average if self.average else self._last
         loss = sum(done.loss for done in passes)
+        # A clean pass moves nothing, so all that are left would repeat it.
+        repeats = 1 if loss else 1 + left
+        self._averaged += repeats
+        self._average = self._average + (mean - self._average) * (repeats / self._averaged)
+        self.weights_ = self._average if self.average else self._last
         return {"loss": loss, "inference_seconds": sum(done.seconds for done in passes)}, loss == 0

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dyninf.learning.arrays import Floats, Ints
-from dyninf.learning.estimator import Learner, Record, weights_by_class
+from dyninf.learning.estimator import Learner, Record
+from dyninf.learning.labels import weights_by_class
 from dyninf.learning.shard import Inference
 from dyninf.model import checks
 
@@ -74,18 +75,18 @@ class StructuredSVM(Learner):
         self._sums = np.zeros((len(self._shards.sizes), self._crf.size + 1))  # one for each shard
         self._average = np.zeros(self._crf.size + 1)
 
-    def _train_once(self, inference: Inference, seeds: list[int], is_last: bool) -> tuple[Record, bool]:
+    def _train_once(self, inference: Inference, seeds: list[int], left: int) -> tuple[Record, bool]:
         total, number = self._sums.sum(axis=0), self.n_iter_ + 1
         brief = replace(inference, sweeps=self.inference_sweeps)
         arguments = [(total - self._sums[k], self.C, len(seeds), brief, seed) for k, seed in enumerate(seeds)]
         passes = self._shards.call("frank_wolfe", arguments)
         self._sums = np.array([done.last for done in passes])
         # Later passes count for more: the weight of each grows as its number cubed.
-        self._average += 4 / (number + 3) * (sum(done.mean for done in passes) - self._average)
+        self._average = self._average + 4 / (number + 3) * (sum(done.mean for done in passes) - self._average)
         self.weights_ = self._weights_at(self._average)
         self.dual_objective_ = max(self._dual_at(self._average), self._dual_at(self._sums.sum(axis=0)))
         self.objective_ = self.duality_gap_ = doubt = checking = math.nan
-        if is_last or number % self.check_every == 0:
+        if not left or number % self.check_every == 0:
             lower, upper, spent = np.sum(self._shards.call("hinge", [(self.weights_, inference)] * len(seeds)), axis=0)
             self.objective_ = float(self.weights_ @ self.weights_ / 2 + self.C * upper)
             self.duality_gap_ = max(self.objective_ - self.dual_objective_, 0.0)

@@ -207,7 +207,7 @@ ONES = np.ones((3, 2))
         (lambda: StructuredSVM(0).fit(*sequences(2)), "C is 0"),
         (lambda: StructuredSVM(pairwise="ising").fit(*sequences(2)), "pairwise"),
         (lambda: StructuredSVM(inference_sweeps=0).fit(*sequences(2)), "inference_sweeps"),
-        (lambda: StructuredSVM(class_weight={7: 1}).fit(*sequences(2)), "not a label"),
+        (lambda: StructuredSVM(class_weight={"1": 1}).fit(*sequences(2)), "holds strings"),
         (lambda: StructuredSVM(class_weight={1: -1}).fit(*sequences(2)), "not negative"),
     ],
 )

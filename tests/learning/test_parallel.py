@@ -44,7 +44,7 @@ def check_gaps(trained, reference):
 
 
 def test_threads_reach_the_same_optimum(reference):
-    trained = svm(n_jobs=3, max_iter=300, tol=0.02).fit(X, Y)
+    trained = svm(n_jobs=3, max_iter=300, tol=0.02, warm_start=True).fit(X, Y)
     assert trained._shards.sizes == [4, 4, 4]
     assert trained.duality_gap_ <= 0.02 * trained.objective_
     check_gaps(trained, reference)
