@@ -53,6 +53,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name != "learning":
+    if name not in ("learning", "plot"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return importlib.import_module("dyninf.learning")
+    return importlib.import_module(f"dyninf.{name}")

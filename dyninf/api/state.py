@@ -11,7 +11,7 @@ import numpy as np
 from dyninf._jit import Floats, Ints, Row
 from dyninf.engine.bulk import Bulk
 from dyninf.engine.core import Core
-from dyninf.engine.inspection import Scores, write_beliefs, write_label_bounds, write_scores
+from dyninf.engine.inspection import ChosenForest, Scores, forest_on, write_beliefs, write_label_bounds, write_scores
 from dyninf.model.arrays import ranges
 from dyninf.model.sums import value_of
 from dyninf.model.view import GraphView, Selection
@@ -99,6 +99,14 @@ class EngineState(GraphView):
         write_scores(self._core, of_incumbent, *scores)
         self._check_failures()
         return scores
+
+    @exclusive
+    def forest(self, nodes: Selection = None) -> ChosenForest:
+        """The forest of greatest score on `nodes`, as a round on that region would choose it now. Changes nothing."""
+        self._bulk.refresh()
+        chosen = forest_on(self._core.dual, self._node_ids(nodes).reshape(-1))
+        self._check_failures()
+        return chosen
 
     @exclusive
     def label_history(self) -> Ints:

@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from dyninf import plot
 from dyninf.cli.demo_story import Story
 
 _OUTLINE = "cyan"
@@ -41,20 +40,14 @@ def save_picture(story: Story, path: Path) -> None:
     colours = story.palette / 255
     source.imshow(story.photograph / 255)
     source.set_title("Photograph")
-    before.imshow(colours[story.cold.result.labels])
+    plot.labels(story.cold.result, colours=colours, ax=before)
     before.set_title(f"Before: cold solve, {1000 * story.cold.seconds:,.0f} ms")
-    after.imshow(colours[story.edits[-1].result.labels])
+    plot.labels(story.edits[-1].result, colours=colours, ax=after)
     after.set_title(
         f"After: {len(story.edits)} edits, {1000 * sum(edit.seconds for edit in story.edits):,.1f} ms in all"
     )
-    heat = heatmap.imshow(
-        np.ma.masked_equal(story.messages, 0),
-        cmap=colormaps["plasma"].with_extremes(bad="black"),
-        norm=LogNorm(vmin=1),
-        interpolation="nearest",
-    )
+    plot.messages(story.messages, ax=heatmap)
     heatmap.set_title(f"Messages sent for the edits: {np.mean(story.messages == 0):.1%} of the pixels sent none")
-    figure.colorbar(heat, ax=heatmap, label="messages a pixel", location="left", fraction=0.03, pad=0.01)
     for edit in story.edits:
         rows, columns = np.nonzero(edit.region)
         for panel in (before, after):

@@ -3,12 +3,15 @@
 import math
 from typing import NamedTuple
 
-from dyninf._jit import Floats, Ints, chain, entry, maximum, minimum, span, where
-from dyninf.dual.region import enlist, truncate
+import numpy as np
+
+from dyninf._jit import Floats, Ints, chain, entry, lowest, maximum, minimum, span, where
+from dyninf.dual.forests import BY_SCORE, Forest, choose_forest, fit_forest
+from dyninf.dual.region import Region, enlist, fit_region, truncate
 from dyninf.dual.scores import excess_over_height, factor_gap, factor_score, node_gap, node_score
 from dyninf.dual.state import Dual, load_belief, message_at
 from dyninf.engine.core import Core
-from dyninf.model.graph import row_within, rows_of, slots_of
+from dyninf.model.graph import NONE, row_within, rows_of, slots_of
 from dyninf.model.potentials import min_marginal
 from dyninf.model.sums import value_of
 
@@ -20,6 +23,57 @@ class Scores(NamedTuple):
 
     nodes: Floats
     factors: Floats
+
+
+class ChosenForest(NamedTuple):
+    """Its factor ids, the scores of those and of its nodes, and what its update would add to the sum of minima."""
+
+    factors: Ints
+    score: float
+    gain: float
+
+
+def forest_on(dual: Dual, nodes: Ints) -> ChosenForest:
+    """Chosen in scratch of its own, so that the engine's later choices stay the same."""
+    graph, forest, region = dual.graph, Forest(), Region()
+    fit_forest(forest, len(nodes), graph.factor_count)
+    fit_region(region, graph.node_count)
+    score, gain = _try_forest(forest, dual, region, nodes, np.empty(graph.unary_size))
+    factors = np.flatnonzero(forest.last_chosen[: graph.factor_count])
+    return ChosenForest(factors, score, gain if value_of(dual.minima) < math.inf else 0.0)
+
+
+@entry
+def _try_forest(forest: Forest, dual: Dual, region: Region, nodes: Ints, subtrees: Floats) -> tuple[float, float]:
+    """The score and the gain. `subtrees` gets, for each label, the least excess of all that hangs from its node."""
+    graph, score, gain = dual.graph, 0.0, 0.0
+    for node in nodes:
+        if not region.rank[node]:
+            enlist(region, node)
+    choose_forest(forest, dual, region, BY_SCORE)
+    for position in range(region.size - 1, -1, -1):
+        node, parent_slot = region.nodes[position], forest.vertices[position].parent_slot
+        row = span(subtrees, graph.nodes[node].at, graph.nodes[node].count)
+        row[:] = excess_over_height(dual, node)
+        score += node_score(dual, node)
+        for own_slot in chain(graph.slots, graph.nodes[node].first_slot):
+            factor = graph.slots[own_slot].factor
+            if own_slot == parent_slot or not forest.last_chosen[factor]:
+                continue
+            score += factor_score(dual, factor)
+            incoming = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
+            incoming[:] = rows_of(graph, factor, dual.messages)
+            for slot in slots_of(graph, factor):
+                child = graph.slots[slot].node
+                if slot != own_slot and region.rank[child]:
+                    theirs = row_within(graph, factor, incoming, slot)
+                    theirs[:] = theirs + span(subtrees, graph.nodes[child].at, len(theirs))
+            marginal = span(dual.marginal, 0, len(row))
+            min_marginal(graph, factor, incoming, own_slot, marginal)
+            row[:] = row + (marginal + message_at(dual, own_slot) - dual.factor_heights[factor])
+        if parent_slot == NONE:
+            gain += max(lowest(row), 0.0)
+    return score, gain
 
 
 @entry

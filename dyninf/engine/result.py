@@ -10,6 +10,7 @@ import numpy as np
 from dyninf._jit import Ints, Ints32, Records, entry, span
 from dyninf.engine.core import relative_gap
 from dyninf.model import checks
+from dyninf.model.display import html_table
 from dyninf.model.view import Selection
 from dyninf.primal.incumbent import Incumbent
 
@@ -165,6 +166,23 @@ class Result:
     def trace(self) -> Records:
         """The course of the solve: a record array with fields seconds, messages, energy and bound."""
         return np.array(list(map(tuple, self._trace)), _TRACE).view(np.recarray)
+
+    def __repr__(self) -> str:
+        return f"<Result: {', '.join(f'{name} {value}' for name, value in self._figures().items())}>"
+
+    def _repr_html_(self) -> str:
+        labels = np.array2string(self.labels.reshape(-1), threshold=30, edgeitems=10)
+        return html_table("Result", self._figures() | {"labels": labels})
+
+    def _figures(self) -> dict[str, object]:
+        return {
+            "status": self.status,
+            "energy": f"{self.energy:.10g}",
+            "bound": f"{self.bound:.10g}",
+            "gap": f"{self.gap:.2g}",
+            "messages": f"{self.messages:,}",
+            "seconds": f"{self.seconds:.3g}",
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_version": _Version(self._version.read(slice(None)).astype(np.int32))}

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Floats, Ints, Ints32, Row, entry, span
 from dyninf.model import checks
 from dyninf.model.arrays import as_rows, ranges
+from dyninf.model.display import html_table
 from dyninf.model.graph import NONE, Graph, node_cost, slots_of
 from dyninf.model.limits import MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
 from dyninf.model.potentials import COMPILED, Packed, Potential, check_failures, factor_cost
@@ -99,7 +100,18 @@ class GraphView:
         return costs[self.factors] if self._graph.free_count else costs
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.n_nodes} nodes, {self.n_factors} factors>"
+        sizes = ", ".join(f"{value} {name[:-1] if value == '1' else name}" for name, value in self._sizes().items())
+        return f"<{type(self).__name__}: {sizes}>"
+
+    def _repr_html_(self) -> str:
+        return html_table(type(self).__name__, self._sizes())
+
+    def _sizes(self) -> dict[str, object]:
+        fewest, most = self._graph.fewest_labels, self._graph.most_labels
+        sizes: dict[str, object] = {"nodes": " x ".join(f"{side:,}" for side in self.shape)}
+        if self.n_nodes:
+            sizes["labels"] = str(most) if fewest == most else f"{fewest} to {most}"
+        return sizes | {"factors": f"{self.n_factors:,}"}
 
     def _check_failures(self) -> None:
         check_failures(self._graph)

@@ -1,0 +1,52 @@
+"""What the plots share: their axes, and where nodes and factors go on them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+
+import dyninf
+
+Ints = NDArray[np.int64]
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # only here: it picks a backend, and keeps its figures alive
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def require(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a dyninf.{kind.__name__}, not {type(value).__name__}")
+
+
+def note(ax: Axes, text: str) -> None:
+    """Says why a plot is empty."""
+    ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", bbox={"facecolor": "white", "edgecolor": "grey"})
+
+
+def pixels(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """Each node's row and column. The slices of a volume are tiled, one pixel apart."""
+    depth, height, width = (1, *shape)[-3:]
+    slices, rows, columns = np.indices((depth, height, width)).reshape(3, -1)
+    across = math.ceil(math.sqrt(depth))
+    return rows + slices // across * (height + 1), columns + slices % across * (width + 1)
+
+
+def picture(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The values of a grid as one image, with NaN between slices."""
+    rows, columns = pixels(values.shape)
+    image = np.full((rows.max() + 1, columns.max() + 1), np.nan)
+    image[rows, columns] = values.reshape(-1)
+    return image
+
+
+def incidences(engine: dyninf.Engine, factors: Ints) -> tuple[Ints, Ints]:
+    """For each node of each scope: its factor's place in `factors`, and the node."""
+    orders, slots = engine._slots_of(factors)
+    return np.repeat(np.arange(len(factors)), orders), engine._graph.slots["node"][slots].astype(np.int64)
