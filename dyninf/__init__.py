@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from dyninf import _launch as _launch  # first, to guard the slow imports
 from dyninf import fusion, search, video
 from dyninf.api import Engine, fuse, solve, solve_all
 from dyninf.engine.inspection import Scores

@@ -22,7 +22,7 @@ LAYERS = [
     {"primal"},
     {"dual"},
     {"model"},
-    {"_jit", "tuning"},
+    {"_jit", "_launch", "tuning"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 PEERS = {"gco", "maxflow", "pgmpy", "pytoulbar2", "thinqpbo"}

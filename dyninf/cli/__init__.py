@@ -6,10 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dyninf.cli import demo, segment, solve
-from dyninf.cli.common import FAILED, INTERRUPTED, MISUSED, CommandError
+from dyninf import _launch
+from dyninf.cli import convert, demo, energy, info, segment, solve
+from dyninf.cli.common import FAILED, FAILURES, INTERRUPTED, MISUSED, MisuseError, cause_of, fail
 
-_SUBCOMMANDS = {"solve": solve, "segment": segment, "demo": demo}
+_SUBCOMMANDS = {"solve": solve, "info": info, "convert": convert, "energy": energy, "segment": segment, "demo": demo}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = _parser().parse_args(argv)
     try:
+        _launch.finish()
         status: int = arguments.run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -40,15 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has left, as `head` does. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError:
-        return _fail("not enough memory for this model")
-    except (ValueError, CommandError) as error:
-        return _fail(str(error))
+    except FAILURES as error:
+        fail(cause_of(error))
+        return MISUSED if isinstance(error, MisuseError) else FAILED
     return status
-
-
-def _fail(cause: str) -> int:
-    print(f"dyninf: error: {cause}", file=sys.stderr)
-    return FAILED

@@ -3,8 +3,10 @@
 import argparse
 import contextlib
 import math
+import os
 import signal
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 SUCCEEDED, FAILED, MISUSED, INTERRUPTED = 0, 1, 2, 130
@@ -12,6 +14,32 @@ SUCCEEDED, FAILED, MISUSED, INTERRUPTED = 0, 1, 2, 130
 
 class CommandError(Exception):
     """A failure whose message is all that the user needs to see."""
+
+
+class MisuseError(CommandError):
+    """Arguments that do not go together."""
+
+
+FAILURES = (OSError, MemoryError, ValueError, ModuleNotFoundError, CommandError)  # reported in one line
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return "not enough memory for this model" if isinstance(error, MemoryError) else str(error)
+
+
+def fail(cause: str) -> None:
+    print(f"dyninf: error: {cause}", file=sys.stderr)
+
+
+def as_rows(rows: Mapping[str, object]) -> str:
+    return "\n".join(f"{name:<9} {value}" for name, value in rows.items())
+
+
+def finite_or_null(value: float) -> float | None:
+    """JSON has no infinity."""
+    return value if math.isfinite(value) else None
 
 
 def non_negative(text: str) -> float:
@@ -41,7 +69,7 @@ def positive_count(text: str) -> int:
 
 
 def refuse_overwriting(output: Path, *inputs: str | None) -> None:
-    if output.exists() and any(output.samefile(path) for path in inputs if path):
+    if output.exists() and any(output.samefile(path) for path in inputs if path and os.path.exists(path)):
         raise CommandError(f"{output} is an input: choose another name for the result")
 
 

@@ -12,6 +12,7 @@ from dyninf.cli.common import (
     INTERRUPTED,
     SUCCEEDED,
     CommandError,
+    as_rows,
     non_negative,
     positive_count,
     refuse_overwriting,
@@ -91,7 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
         if done:
             rows = {"frames": done, "speed": _speed(done, finished), "gap": f"{worst_gap:.3g} at most", **source.legend}
             rows |= {kind: writer.path for kind, writer in writers.items()}
-            print("\n".join(f"{name:<9} {value}" for name, value in rows.items() if value))
+            print(as_rows({name: value for name, value in rows.items() if value}))
     if interrupted:
         print(f"dyninf: interrupted; {_kept(done)}", file=sys.stderr)
     return INTERRUPTED if interrupted else SUCCEEDED

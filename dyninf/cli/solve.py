@@ -4,18 +4,23 @@ import argparse
 import dataclasses
 import json
 import math
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
 import dyninf
-from dyninf._jit import Ints
 from dyninf.api.progress import live_progress
+from dyninf.cli import checkpoint, inputs, solve_report
 from dyninf.cli.common import (
+    FAILED,
+    FAILURES,
     INTERRUPTED,
     SUCCEEDED,
+    CommandError,
+    MisuseError,
+    cause_of,
+    fail,
     non_negative,
     output_path,
     positive_count,
@@ -25,50 +30,127 @@ from dyninf.cli.common import (
 from dyninf.engine.result import Status
 from dyninf.io import write_result
 
-_LABELS_SHOWN, _CHANGES_SHOWN = 30, 10
-_MEANINGS = {
-    "optimal": "proved",
-    "gap": "within the gap asked for",
-    "stalled": "no further gain; the optimum is between bound and energy",
-    "time_limit": "the optimum is between bound and energy",
-    "interrupted": "the optimum is between bound and energy",
-    "infeasible": "proved: every labelling is forbidden",
-}
+_SUFFIXES = {"output": ".MPE", "plot": ".png", "checkpoint": ".snapshot"}  # of the outputs, in a folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a .uai or .LG model, plain or with .gz, .xz or .bz2")
-    parser.add_argument("--evidence", metavar="FILE", help="a UAI evidence file, whose variables are clamped")
-    parser.add_argument("--time-limit", metavar="SECONDS", type=non_negative, help="stop solving after this long")
-    goal = parser.add_mutually_exclusive_group()
-    goal.add_argument("--gap", type=non_negative, help="stop once (energy - bound) / max(1, |energy|) is at most this")
-    goal.add_argument(
-        "--best", metavar="M", type=positive_count, help="find the M best labellings, proved and in order"
-    )
-    parser.add_argument("--exact", action="store_true", help="search until the labelling is proved optimal")
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", type=output_path, help="write the labelling in the UAI result format"
-    )
+    add = parser.add_argument
+    add("files", metavar="FILE", nargs="+", help=inputs.MODEL_HELP)
+    inputs.add_model_options(parser, picks_up_evidence=True)
+    add("--time-limit", metavar="SECONDS", type=non_negative, help="stop solving a file after this long")
+    goal = parser.add_mutually_exclusive_group().add_argument
+    goal("--gap", type=non_negative, help="stop once (energy - bound) / max(1, |energy|) is at most this")
+    goal("--best", metavar="M", type=positive_count, help="find the M best labellings, proved and in order")
+    add("--exact", action="store_true", help="search until the labelling is proved optimal")
+    add("--json", action="store_true", help="print one JSON object a file, each on one line")
+    output = parser.add_argument_group("outputs", "each is a file, or a folder that exists").add_argument
+    output("-o", "--output", metavar="PATH", type=_file_or_folder, help="write the labelling in the UAI result format")
+    output("--plot", metavar="PATH", type=_file_or_folder, help="draw energy and bound, labels, messages and gaps")
+    output("--checkpoint", metavar="PATH", type=_file_or_folder, help="resume from here; save on Ctrl-C and at the end")
+
+
+def _file_or_folder(text: str) -> Path:
+    if text == inputs.STANDARD:
+        raise argparse.ArgumentTypeError("expected a file or a folder, not -")
+    if text.endswith("/") and not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {text}")
+    return Path(text) if text and Path(text).is_dir() else output_path(text)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.output:
-        refuse_overwriting(arguments.output, arguments.file, arguments.evidence)
-    model = dyninf.read(arguments.file, evidence=arguments.evidence)
-    ranked: list[dyninf.Result] | None = None
-    with stopping_on_interrupt() as should_stop:
-        if arguments.best:
+    status = SUCCEEDED
+    for name, outputs in zip(arguments.files, _plan(arguments), strict=True):
+        try:
+            if _solve(name, outputs, arguments) == "interrupted":
+                return INTERRUPTED
+        except BrokenPipeError:
+            raise
+        except FAILURES as error:
+            if len(arguments.files) == 1:
+                raise
+            cause = cause_of(error)
+            status = FAILED
+            fail(cause if name in cause else f"{name}: {cause}")
+            if arguments.json:
+                print(json.dumps({"file": name, "error": cause}), flush=True)
+    return status
+
+
+def _plan(arguments: argparse.Namespace) -> list[dict[str, Path]]:
+    """Each file's outputs, all checked before any work starts."""
+    names = arguments.files
+    inputs.refuse_reading_twice(*names, arguments.evidence)
+    if arguments.evidence == inputs.STANDARD and len(names) > 1:
+        raise MisuseError("--evidence - serves only one model")
+    if arguments.best and (arguments.plot or arguments.checkpoint):
+        raise MisuseError("--best goes with neither --plot nor --checkpoint")
+    sources = [*names, *(inputs.evidence_for(name, arguments) for name in names)]
+    plans: list[dict[str, Path]] = [{} for _ in names]
+    taken = set()
+    for option, suffix in _SUFFIXES.items():
+        if (given := getattr(arguments, option)) is None:
+            continue
+        if len(names) > 1 and not given.is_dir():
+            raise MisuseError(f"with several files, --{option} takes a folder that exists, not {given}")
+        for name, plan in zip(names, plans, strict=True):
+            stem = "stdin" if name == inputs.STANDARD else Path(inputs.uncompressed(name)).name
+            path = plan[option] = given / (stem + suffix) if given.is_dir() else given
+            refuse_overwriting(path, *sources)
+            if path.resolve() in taken:
+                raise CommandError(f"two outputs would both be {path}")
+            taken.add(path.resolve())
+    if arguments.plot:
+        from dyninf.cli import solve_picture
+
+        solve_picture.check_name(plans[0]["plot"])
+    return plans
+
+
+def _solve(name: str, outputs: dict[str, Path], arguments: argparse.Namespace) -> Status:
+    model, snapshot = inputs.read_model(name, arguments), outputs.get("checkpoint")
+    if arguments.best:
+        with stopping_on_interrupt() as should_stop:
             result, ranked = _rank(model, arguments.best, arguments.time_limit, should_stop)
-        else:
-            options = {"time_limit": arguments.time_limit, "gap": arguments.gap, "exact": arguments.exact}
-            result = dyninf.solve(model, **options, callback=should_stop, progress=True)
+        _report(name, result, ranked, outputs.get("output"), arguments)
+        return result.status
+    engine = checkpoint.resume(snapshot, model) if snapshot else dyninf.Engine(model)
+    options = {"time_limit": arguments.time_limit, "gap": arguments.gap, "exact": arguments.exact}
     try:
-        if arguments.output:
-            _write(result, ranked or [], arguments.output)
+        with stopping_on_interrupt() as should_stop:
+            improve = arguments.time_limit is not None
+            result = engine.solve(**options, improve=improve, callback=should_stop, progress=True)
+        _report(name, result, None, outputs.get("output"), arguments)
+    finally:  # the engine is valid after a second Ctrl-C too
+        if snapshot:
+            engine.save(snapshot)
+            print(f"dyninf: saved {snapshot}", file=sys.stderr)
+    if arguments.plot:
+        from dyninf.cli import solve_picture
+
+        solve_picture.save(engine, result, name, outputs["plot"])
+    return result.status
+
+
+def _report(
+    name: str,
+    result: dyninf.Result,
+    ranked: list[dyninf.Result] | None,
+    output: Path | None,
+    arguments: argparse.Namespace,
+) -> None:
+    try:
+        if output:
+            worse = [item.labels for item in (ranked or [])[:0:-1]]
+            write_result(result.labels if math.isfinite(result.energy) else None, output, earlier=worse)
     finally:  # neither a full disk nor a closed pipe may lose the other copy of the result
-        print(_as_json(model, result, ranked) if arguments.json else _as_text(result, ranked))
-    return INTERRUPTED if result.status == "interrupted" else SUCCEEDED
+        if arguments.json:
+            text = solve_report.as_json(
+                {"file": name, "evidence": inputs.evidence_for(name, arguments)}, result, ranked
+            )
+        else:
+            text = solve_report.as_text(result, ranked)
+            text = f"file      {name}\n{text}\n" if len(arguments.files) > 1 else text
+        print(text, flush=True)
 
 
 def _rank(
@@ -99,55 +181,3 @@ def _rank(
         first.bound = max(first.bound, latest.bound) if cut_short else math.inf
     seconds = time.perf_counter() - started
     return dataclasses.replace(first, status=status, messages=latest.messages, seconds=seconds), ranked
-
-
-def _write(result: dyninf.Result, ranked: list[dyninf.Result], path: Path) -> None:
-    write_result(result.labels if math.isfinite(result.energy) else None, path)
-    with path.open("a", encoding="ascii") as file:
-        for item in ranked[1:]:
-            print(len(item.labels), *item.labels, file=file)
-
-
-def _as_json(model: dyninf.Model, result: dyninf.Result, ranked: list[dyninf.Result] | None) -> str:
-    """JSON has no infinity, so that is written as null."""
-    figures = {"energy": result.energy, "bound": result.bound, "gap": result.gap, "seconds": result.seconds}
-    best = [{"status": item.status, "energy": item.energy, "labels": item.labels.tolist()} for item in ranked or []]
-    return json.dumps(
-        {
-            "status": result.status,
-            **{name: value if math.isfinite(value) else None for name, value in figures.items()},
-            "messages": int(result.messages),
-            "variables": int(model.n_nodes),
-            "labels": result.labels.tolist(),
-            **({} if ranked is None else {"best": best}),
-        }
-    )
-
-
-def _shown(labels: Ints) -> str:
-    more = f" ... (-o or --json gives all {len(labels)})" if len(labels) > _LABELS_SHOWN else ""
-    return " ".join(map(str, labels[:_LABELS_SHOWN])) + more
-
-
-def _as_change(result: dyninf.Result, first: dyninf.Result) -> str:
-    nodes = np.flatnonzero(result.labels != first.labels)
-    changes = " ".join(f"{node}={result.labels[node]}" for node in nodes[:_CHANGES_SHOWN])
-    more = f" ... ({len(nodes)} changes)" if len(nodes) > _CHANGES_SHOWN else ""
-    unproved = "" if result.status == "optimal" else " (rank not proved)"
-    return f"{result.energy:<16.12g} {changes}{more}{unproved}"
-
-
-def _as_text(result: dyninf.Result, ranked: list[dyninf.Result] | None) -> str:
-    rows = {
-        "status": f"{result.status} ({_MEANINGS[result.status]})",
-        "energy": f"{result.energy:.12g}",
-        "bound": f"{result.bound:.12g}",
-        "gap": f"{result.gap:.3g}",
-        "seconds": f"{result.seconds:.3f}",
-        "messages": str(result.messages),
-        "labels": _shown(result.labels) if math.isfinite(result.energy) else "no feasible labelling found",
-    }
-    if ranked:
-        rows["found"] = str(len(ranked))
-        rows |= {f"#{rank}": _as_change(item, result) for rank, item in enumerate(ranked[1:], 2)}
-    return "\n".join(f"{name:<9} {value}" for name, value in rows.items())

@@ -95,7 +95,7 @@ def test_the_best_in_every_format(frustrated, tmp_path, capsys, count):
     assert [item["energy"] for item in result["best"]] == pytest.approx(energies)
     assert list(map(dyninf.read(frustrated).energy, labellings)) == pytest.approx(energies)
     lines = [" ".join(map(str, [5, *labels])) for labels in labellings]
-    assert (tmp_path / "out").read_text().splitlines() == ["MPE", *lines]
+    assert (tmp_path / "out").read_text().splitlines() == ["MPE", *"\n-BEGIN-\n".join(reversed(lines)).splitlines()]
 
     assert main(["solve", frustrated, "--best", str(count)]) == 0
     rows = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
@@ -118,20 +118,20 @@ def test_the_best_of_nothing_and_in_no_time(frustrated, tmp_path, capsys):
 
 
 def test_ctrl_c_while_solving_reports_the_best_so_far(frustrated, tmp_path, monkeypatch, capsys):
-    solve = dyninf.solve
+    solve = dyninf.Engine.solve
 
-    def solve_and_press(model, callback, **options):
+    def solve_and_press(engine, callback, **options):
         def press(progress):
             callback(progress)
             signal.raise_signal(signal.SIGINT)
             return callback(progress)
 
-        return solve(model, callback=press, **options)
+        return solve(engine, callback=press, **options)
 
-    monkeypatch.setattr(dyninf, "solve", solve_and_press)
+    monkeypatch.setattr(dyninf.Engine, "solve", solve_and_press)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
-        assert main(["solve", frustrated, "--json", "-o", str(tmp_path / "out")]) == 130
+        assert main(["solve", frustrated, "--json", "-o", str(tmp_path / "out"), "--checkpoint", str(tmp_path)]) == 130
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, before)
@@ -139,6 +139,7 @@ def test_ctrl_c_while_solving_reports_the_best_so_far(frustrated, tmp_path, monk
     assert result["status"] == "interrupted"
     assert math.isclose(result["energy"], dyninf.read(frustrated).energy(result["labels"]))
     assert (tmp_path / "out").read_text().split()[2:] == list(map(str, result["labels"]))
+    assert dyninf.Engine.load(tmp_path / "frustrated.LG.snapshot").n_nodes == 5
 
 
 def test_ctrl_c_before_solving(model, monkeypatch, capsys):
@@ -165,7 +166,19 @@ def test_ctrl_c_before_solving(model, monkeypatch, capsys):
         ("solve model.uai --best 2.5", 2, "'2.5'"),
         ("solve model.uai --best 2 --gap 1", 2, "--best"),
         ("solve model.uai -o absent/out", 2, "no folder absent"),
-        ("solve model.uai -o .", 2, "is a folder"),
+        ("solve model.uai -o absent/", 2, "no folder absent"),
+        ("solve model.uai cut.uai -o out", 2, "takes a folder"),
+        ("solve model.uai model.uai.xz -o .", 1, "two outputs"),
+        ("solve model.uai -o out --checkpoint out", 1, "two outputs"),
+        ("solve model.uai --checkpoint cut.uai", 1, "not a dyninf snapshot"),
+        ("solve model.uai --best 2 --checkpoint out", 2, "--best"),
+        ("solve model.uai --plot out.txt", 1, ".png"),
+        ("solve - -", 1, "only once"),
+        ("convert model.uai ./model.uai", 1, "is an input"),
+        ("convert model.uai .", 2, "is a folder"),
+        ("convert model.uai out.txt", 1, ".LG"),
+        ("info cut.uai", 1, "cut.uai, line 2"),
+        ("energy model.uai cut.uai", 1, "MPE"),
         ("solve model.uai -o ./model.uai", 1, "is an input"),
     ],
 )

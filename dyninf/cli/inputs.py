@@ -1,0 +1,55 @@
+"""Models named on the command line: files or standard input, with their evidence."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+import dyninf
+from dyninf.cli.common import CommandError
+
+STANDARD = "-"
+MODEL_HELP = "a .uai, .LG or .h5 model, plain or with .gz, .xz or .bz2; - reads standard input"
+_COMPRESSED = (".gz", ".xz", ".bz2")
+
+
+def add_model_options(parser: argparse.ArgumentParser, *, picks_up_evidence: bool) -> None:
+    parser.add_argument("--format", help="the model's format, such as lg or uai.gz (default: by suffix, else uai)")
+    evidence = parser.add_mutually_exclusive_group().add_argument
+    evidence("--evidence", metavar="FILE", help="a UAI evidence file, whose variables are clamped")
+    if picks_up_evidence:
+        evidence("--no-evidence", action="store_true", help="do not pick up the .evid file beside the model")
+    else:
+        parser.set_defaults(no_evidence=True)
+
+
+def source(name: str) -> str | BinaryIO:
+    if name != STANDARD:
+        return name
+    if sys.stdin is None:
+        raise CommandError("standard input is closed")
+    return sys.stdin.buffer
+
+
+def refuse_reading_twice(*names: str | None) -> None:
+    if names.count(STANDARD) > 1:
+        raise CommandError("standard input (-) can be read only once")
+
+
+def uncompressed(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(_COMPRESSED) else name
+
+
+def evidence_for(name: str, arguments: argparse.Namespace) -> str | None:
+    if arguments.evidence is not None or arguments.no_evidence or name == STANDARD:
+        given: str | None = arguments.evidence
+        return given
+    return next((path for path in (f"{name}.evid", f"{uncompressed(name)}.evid") if Path(path).is_file()), None)
+
+
+def read_model(name: str, arguments: argparse.Namespace) -> dyninf.Model:
+    evidence = evidence_for(name, arguments)
+    refuse_reading_twice(name, evidence)
+    if evidence != arguments.evidence:
+        print(f"dyninf: using the evidence in {evidence} (--no-evidence ignores it)", file=sys.stderr)
+    return dyninf.read(source(name), None if evidence is None else source(evidence), format=arguments.format)

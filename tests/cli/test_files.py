@@ -1,0 +1,101 @@
+"""`info`, `convert` and `energy`, and the files that `solve` reads and writes."""
+
+import io
+import json
+import lzma
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import dyninf
+from dyninf.cli import main
+from tests.io.samples import saved
+
+# The best labellings are 1 2 (weight 12), 0 0 (5) and 1 1 (2); 0 1 is forbidden.
+MODEL = "MARKOV 2 2 3 2 1 0 2 0 1 2 1 2 6 5 0 1 0.5 1 6"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    saved(tmp_path, "a.uai", MODEL)
+
+    def run(arguments, status=0, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        assert main(arguments.split()) == status
+        return capsys.readouterr()
+
+    return run
+
+
+def test_info(run):
+    facts = json.loads(run("info - --json", stdin=MODEL).out)
+    assert [facts[name] for name in ("variables", "labels", "orders", "forbidden")] == [2, [2, 3], {"2": 1}, 1]
+    assert "labels    2 to 3\n" in run("info a.uai").out
+    assert "orders    none\n" in run("info -", stdin="MARKOV 0 0").out
+
+
+def test_convert_keeps_the_energy(run):
+    run("convert a.uai b.LG.gz")
+    piped = run("convert b.LG.gz - --to lg").out
+    result = json.loads(run("solve - --format lg --json", stdin=piped).out)
+    assert (result["labels"], result["energy"]) == ([1, 2], pytest.approx(-2.48490665))
+
+
+def test_energy_checks_a_result(run):
+    run("solve a.uai --best 2 -o out")
+    energies = json.loads(run("energy a.uai out --json").out)
+    assert [energies["energy"], *energies["earlier"]] == pytest.approx([-2.48490665, -1.60943791])
+    for text, cause in ("2 0 1", "forbids"), ("", "no labelling"), ("1 0", "2 variables"), ("2 0 3", "labelling 1"):
+        assert cause in run("energy a.uai -", 1, f"MPE {text}").err
+
+
+def test_evidence_is_picked_up_and_announced(run, tmp_path):
+    (tmp_path / "a.uai.xz").write_bytes(lzma.compress(MODEL.encode()))
+    saved(tmp_path, "a.uai.evid", "1 0 0")
+    for name in "a.uai", "a.uai.xz":
+        printed = run(f"solve {name} --json")
+        assert json.loads(printed.out)["labels"] == [0, 0]
+        assert "a.uai.evid" in printed.err
+    assert json.loads(run("solve a.uai --json --no-evidence").out)["labels"] == [1, 2]
+    assert "is an input" in run("solve a.uai -o a.uai.evid", 1).err
+
+
+def test_a_bad_file_does_not_stop_the_rest(run, tmp_path):
+    printed = run("solve absent.uai a.uai - --json -o .", 1, MODEL)
+    lines = [(line["file"], "error" in line) for line in map(json.loads, printed.out.splitlines())]
+    assert lines == [("absent.uai", True), ("a.uai", False), ("-", False)]
+    assert (tmp_path / "a.uai.MPE").read_text() == (tmp_path / "stdin.MPE").read_text() == "MPE\n2 1 2\n"
+
+
+def test_a_checkpoint_resumes_only_its_own_model(run, tmp_path):
+    first, second = (json.loads(run("solve a.uai --json --checkpoint state").out) for _ in range(2))
+    assert first["messages"] > second["messages"] == 0
+    assert first["energy"] == pytest.approx(second["energy"])
+    before = (tmp_path / "state").read_bytes()
+    assert "another model" in run("solve - --checkpoint state", 1, MODEL + ".5").err
+    assert "another model" in run("solve a.uai --evidence - --checkpoint state", 1, "1 0 0").err
+    assert (tmp_path / "state").read_bytes() == before
+    assert dyninf.Engine.load("state").solve().status == "optimal"
+
+
+def test_plot(run, tmp_path):
+    saved(tmp_path, "$^$.uai", MODEL)
+    run("solve $^$.uai --plot picture.svg")
+    assert "Energy and bound: optimal" in (tmp_path / "picture.svg").read_text()
+
+
+@pytest.mark.parametrize(("name", "quiet"), [("dyninf", True), ("script.py", False)])
+def test_ctrl_c_during_import(name, quiet):
+    code = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.argv[0] = {name!r}
+sys.addaudithook(lambda event, what: event == "import" and what[0] == "numba" and signal.raise_signal(signal.SIGINT))
+import dyninf.cli
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == (130 if quiet else -signal.SIGINT)
+    assert (done.stderr == "dyninf: interrupted\n") == quiet
