@@ -10,7 +10,7 @@ import sys
 
 def _is_the_command() -> bool:
     if sys.argv[:1] == ["-m"]:  # Python is still looking for the module, whose name comes before its arguments
-        return sys.orig_argv[-len(sys.argv)] in ("dyninf", "-mdyninf")
+        return sys.orig_argv[-len(sys.argv) :][:1] in (["dyninf"], ["-mdyninf"])
     return bool(sys.argv) and os.path.basename(sys.argv[0]) in ("dyninf", "dyninf.exe")
 
 

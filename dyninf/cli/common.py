@@ -20,7 +20,7 @@ class MisuseError(CommandError):
     """Arguments that do not go together."""
 
 
-FAILURES = (OSError, MemoryError, ValueError, ModuleNotFoundError, CommandError)  # reported in one line
+FAILURES = (OSError, MemoryError, ValueError, ImportError, CommandError)  # reported in one line
 
 
 def cause_of(error: Exception) -> str:
