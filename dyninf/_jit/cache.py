@@ -19,22 +19,33 @@ from numba.core import caching
 _PACKAGE = Path(__file__).parent.parent
 
 
+def keyed_sources() -> dict[Path, bytes]:
+    """The files that hold kernels, the compiler, or constants that kernels read."""
+    sources = {path: path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))}
+    return {
+        path: source
+        for path, source in sources.items()
+        if b"dyninf._jit" in source or path.parent.name == "_jit" or path.name in ("tuning.py", "limits.py")
+    }
+
+
 def _fingerprint() -> str:
     digest = hashlib.sha256(repr((numba.__version__, sys.version, numba.config.BOUNDSCHECK)).encode())
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        source = path.read_bytes()
-        if b"dyninf._jit" in source or path.name == "tuning.py":
-            digest.update(source)
+    for source in keyed_sources().values():
+        digest.update(source)
     return digest.hexdigest()[:20]
+
+
+# Taken on import: a process that outlives an upgrade must not file its old kernels under the new name.
+_NAME = _fingerprint()
 
 
 @functools.cache
 def _folder() -> Path | None:
     """The first writable place. Never a shared temporary folder: loading a kernel runs it."""
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    name = _fingerprint()
     for root in (os.environ.get("DYNINF_CACHE_DIR") or Path(user_cache, "dyninf"), _PACKAGE / "__pycache__"):
-        folder = Path(root, name)
+        folder = Path(root, _NAME)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()

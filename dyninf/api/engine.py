@@ -248,21 +248,35 @@ class Engine(EngineState):
         if self._branches and depth < trail.depth_of(self._core, self._branches[-1]):
             raise ValueError("this mark is older than an open branch: leave the branch first")
         self._bulk.forget()
-        trail.rollback(self._core, mark)
-        self._log.shrink(self.n_nodes)
+        try:
+            trail.rollback(self._core, mark)
+        finally:
+            self._log.shrink(self.n_nodes)
 
     @contextlib.contextmanager
     def branch(self) -> Iterator[Self]:
         """A block whose edits and solves are undone on the way out, also by an exception. Blocks nest."""
         mark = self.checkpoint()
-        self._branches.append(mark)
         try:
+            self._branches.append(mark)
             yield self
         finally:
-            if mark in reversed(self._branches):  # an outer block may have ended first, around a generator
-                while self._branches.pop() is not mark:
-                    pass
+            try:
+                self._leave_branch(mark)
+            except KeyboardInterrupt:  # the caller has no mark to try again with
+                self._leave_branch(mark)
+                raise
+
+    def _leave_branch(self, mark: Mark) -> None:
+        if mark in reversed(self._branches):  # an outer block may have ended first, around a generator
+            while self._branches[-1] is not mark:
+                self._branches.pop()
+            try:
                 self.rollback(mark)
+            except Exception:
+                self._branches.pop()
+                raise
+            self._branches.pop()
 
     @exclusive
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -312,6 +326,8 @@ class Engine(EngineState):
     def _write_unaries(self, nodes: Selection, name: str, costs: Any, *, adding: bool) -> None:
         ids = self._node_ids(nodes)
         rows = self._cost_rows(name, costs, ids)
+        if adding:
+            self._check_sums(name, ids.reshape(-1), rows)
         if in_part := not self._bulk.covers(ids.size, self.n_nodes):
             mark_nodes(self._core, ids.reshape(-1))
         storage.write_unaries(self._graph, ids.reshape(-1), rows, adding, in_part)

@@ -24,12 +24,15 @@ def exclusive(method: Method) -> Method:
 
     @functools.wraps(method)
     def guarded(engine: "EngineState", *arguments: Any, **keywords: Any) -> Any:
-        if not engine._lock.acquire(blocking=False):
-            raise RuntimeError("this engine is in use on another thread: give each thread its own engine")
-        try:
+        try:  # from before `acquire`, since Ctrl-C can strike as it returns
+            if not engine._lock.acquire(blocking=False):
+                raise RuntimeError("this engine is in use on another thread: give each thread its own engine")
             return method(engine, *arguments, **keywords)
         finally:
-            engine._lock.release()
+            try:  # noqa: SIM105  (Ctrl-C could strike inside `suppress`)
+                engine._lock.release()
+            except RuntimeError:  # the other thread has it
+                pass
 
     return cast(Method, guarded)
 

@@ -1,5 +1,6 @@
 """Running one job on several threads. Its parts never depend on each other, so the result does not depend on timing."""
 
+import contextlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -26,8 +27,12 @@ class Lanes:
         if os.getpid() not in _pools:
             _pools[os.getpid()] = ThreadPoolExecutor(thread_name_prefix="dyninf")
         runs = [(lane, size * lane // lanes, size * (lane + 1) // lanes) for lane in range(lanes)]
-        others = [_pools[os.getpid()].submit(job, *run) for run in runs[1:]]
+        others = []
         try:
-            return [job(*runs[0]), *(other.result() for other in others)]
+            with contextlib.suppress(RuntimeError):  # a pool takes no work once the main thread has ended
+                for run in runs[1:]:
+                    others.append(_pools[os.getpid()].submit(job, *run))
+            first, *left_over = (job(*run) for run in runs[:1] + runs[1 + len(others) :])
+            return [first, *(other.result() for other in others), *left_over]
         finally:  # also after Ctrl-C: they are writing to the engine
             wait(others)

@@ -115,6 +115,11 @@ def _first_invalid(values: Floats, highest_allowed: float) -> int:
     return -1
 
 
+@entry
+def largest_finite(values: Floats) -> float:
+    return highest(where(abs(values) <= MAX_COST, abs(values), 0))
+
+
 def as_floats(name: str, values: Any) -> Floats:
     """Contiguous float64 in the shape given, with no check of the values."""
     return np.asarray(as_numbers(name, values), np.float64, order="C")

@@ -11,7 +11,7 @@ from dyninf.model import checks
 from dyninf.model.arrays import as_rows, ranges
 from dyninf.model.display import html_table
 from dyninf.model.graph import NONE, Graph, node_cost, slots_of
-from dyninf.model.limits import MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
+from dyninf.model.limits import MAX_COST, MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
 from dyninf.model.potentials import COMPILED, Packed, Potential, check_failures, factor_cost
 from dyninf.model.storage import FactorBatch
 from dyninf.model.sums import add_term, new_sum, value_of
@@ -175,6 +175,19 @@ class GraphView:
         if array.ndim and array.shape[-1] != width:
             raise ValueError(f"{name} has shape {array.shape}, but node {nodes.flat[0]} has {width} labels")
         return checks.broadcast(name, array, (*nodes.shape, width))
+
+    def _check_sums(self, name: str, nodes: Ints, delta: Floats) -> None:
+        """Refuse to add rows that would take a cost past the limit."""
+        if not len(delta) or checks.largest_finite(delta) < 1e-17 * MAX_COST:  # at the limit, rounding absorbs it
+            return
+        records = self._graph.nodes[nodes]
+        places, inverse = np.unique(ranges(records["at"], records["count"]), return_inverse=True)
+        sums = self._graph.unary[places]
+        np.add.at(sums, inverse, delta)
+        if (beyond := (np.isfinite(sums) & (abs(sums) > MAX_COST))[inverse]).any():
+            bad = beyond.argmax()
+            node, total = nodes.repeat(records["count"])[bad], sums[inverse[bad]]
+            raise ValueError(f"{name} takes a cost of node {node} to {total:g}: its size may be at most {MAX_COST:g}")
 
     def _check_new_nodes(self, name: str, counts: Ints) -> None:
         if self.n_nodes + len(counts) > MAX_NODES:

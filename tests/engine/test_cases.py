@@ -1,5 +1,7 @@
 """Kinds of input that often trouble MAP solvers, each with its right answer."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -59,6 +61,30 @@ def test_factors_on_the_same_pair_add_and_follow_their_own_scope(engine_of):
     result = engine_of(problem.model()).solve()
     checks.check_result(problem, result)
     assert answer(result)[:2] == ([1, 0, 2], 2.5)
+
+
+@pytest.mark.parametrize(
+    ("potential", "weight"),
+    [(examples.POTTS, -0.7), (Potential("Table", (np.array([[2.0, 0, 9], [0.5, 1, 0], [-3, 0, 4]]),)), 0.7)],
+    ids=["negative", "no metric"],
+)
+def test_factors_that_graph_cuts_refuse_get_a_valid_bound(engine_of, potential, weight):
+    problem = examples.grid_problem(examples.blocks(2, 3, n_labels=3), potential, weight)
+    checks.check_result(problem, engine_of(problem.model()).solve())
+
+
+def test_the_most_probable_labelling_wins_and_probability_zero_forbids(engine_of):
+    likelihoods, joint = np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([[0.5, 0], [0.3, 0.2]])
+    with np.errstate(divide="ignore"):
+        for convert in (dyninf.costs_from_probabilities, lambda p: dyninf.costs_from_scores(np.log(p))):
+            result = engine_of(dyninf.grid(convert(likelihoods[None]), dyninf.Table(convert(joint)))).solve()
+            assert answer(result) == ([[0, 0]], pytest.approx(-np.log(0.9 * 0.2 * 0.5)), "optimal")
+
+
+def test_a_weight_on_each_edge_stores_no_table_for_each():
+    costs, table, rng = np.zeros((20, 20, 8)), dyninf.Table(np.eye(8)), np.random.default_rng(0)
+    varied, even = dyninf.grid(costs, table, [rng.random((19, 20)), rng.random((20, 19))]), dyninf.grid(costs, table)
+    assert len(pickle.dumps(varied)) == len(pickle.dumps(even)) < even.n_factors * np.eye(8).nbytes / 2
 
 
 def read_only(array):

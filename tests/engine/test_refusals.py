@@ -55,6 +55,8 @@ EDITING = [
     ("set_unaries", ([0, nan], 0), "nodes nan"),
     ("set_unaries", ([0, 2**32], 0), "nodes 4294967296"),
     ("add_to_unaries", ([0, 1], [[1, 1, 1], [1, -inf, 1]]), "delta 1 -inf"),
+    ("add_to_unaries", ([0, 1, 1], 6e99), "delta node 1 1.2e.100"),
+    ("add_to_unaries", ([0, 4, 4], [[inf, 0, 1e100], [0, -1e100], [0, -1e90]]), "delta node 4 -1e.100"),
     ("add_to_unaries", ([0, 5], 1), "nodes 1 5"),
     ("set_weights", ([0, 1], [3, nan]), "nan"),
     ("set_weights", ([0, 1], [3, -inf]), "-inf"),

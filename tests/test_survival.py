@@ -1,0 +1,231 @@
+"""What happens around an engine: Ctrl-C, threads, forks, and installs that are shared, read-only or upgraded."""
+
+import ast
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import dyninf
+from dyninf._jit.cache import keyed_sources
+from dyninf.engine.lanes import Lanes
+from tests.support import checks, examples
+
+PACKAGE = Path(dyninf.__file__).parent
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+
+
+def repeat_until_ctrl_c(seconds, call, *arguments):
+    """A real SIGINT, sent after `seconds`, must come out as KeyboardInterrupt."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            timer.start()
+            deadline = time.monotonic() + 200
+            while time.monotonic() < deadline:
+                call(*arguments)
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, previous)
+
+
+def check_valid(engine):
+    """On another thread, which a lock left held would turn away."""
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(engine.solve).result()
+    model = engine.to_model()
+    assert result.energy == pytest.approx(model.energy(result.labels), abs=1e-9)
+    minima = [row.min() for row in engine.beliefs()] + [engine.reparameterized(f).min() for f in engine.factors]
+    assert engine.sum_of_minima == pytest.approx(sum(minima), abs=1e-6)
+    assert result.bound <= dyninf.solve(model, start=result.labels).energy + 1e-9
+    return result
+
+
+def solve_anew(engine, rng):
+    engine.set_unaries(None, rng.normal(0, 0.1, (engine.n_nodes, 2)))
+    engine.solve()
+
+
+def edit(engine, rng):
+    nodes = rng.permutation(100)[:3]
+    engine.add_to_unaries(nodes, rng.normal(0, 0.1, (3, 2)))
+    engine.set_weights(nodes, rng.normal(size=3))
+    engine.set_potential(nodes[0], dyninf.Table(rng.random((2, 2))))
+    engine.clamp(nodes, 1)
+    engine.release(None if rng.random() < 0.2 else nodes)
+    engine.remove_factors(engine.add_factors([nodes], dyninf.Potts()))
+    engine.solve(gap=0.5)
+
+
+def branch(engine, rng):
+    with engine.branch():
+        edit(engine, rng)
+
+
+def labellings(engine, rng):
+    return rng.integers(2, size=(2, engine.n_nodes))
+
+
+CHANGING = {"solve": solve_anew, "edits": edit}
+KEEPING = {
+    "improve": lambda engine, rng: engine.solve(improve=True, time_limit=rng.choice([0.01, 0.05])),
+    "exact": lambda engine, rng: engine.solve(exact=True, time_limit=0.05),
+    "astar": lambda engine, rng: dyninf.search.astar(engine, time_limit=0.05),
+    "best": lambda engine, rng: list(dyninf.search.best(engine, 50, time_limit=0.05)),
+    "fuse": lambda engine, rng: dyninf.fuse(engine, *labellings(engine, rng), operator="lazy", depth=3),
+    "fusion.run": lambda engine, rng: dyninf.fusion.run(engine, dyninf.fusion.Uniform(), n_max=200),
+    "branches": branch,
+}
+
+
+@posix_only
+@pytest.mark.parametrize("name", CHANGING | KEEPING)
+def test_ctrl_c_leaves_the_engine_valid(name):
+    call, rng, problem = (CHANGING | KEEPING)[name], np.random.default_rng(0), examples.spin_glass(12)
+    engine = dyninf.Engine(problem.model())
+    call(engine, rng)  # compiles
+    for seconds in rng.uniform(0.001, 0.02, 6):
+        repeat_until_ctrl_c(seconds, call, engine, rng)
+        result = check_valid(engine)
+        if name in KEEPING:
+            checks.check_labelling(problem, result)
+            assert engine.n_factors == len(problem.factors)
+
+
+def test_ctrl_c_on_the_way_out_of_a_branch_still_undoes_it(monkeypatch):
+    engine = dyninf.Engine(dyninf.Model([[0, 1]]))
+
+    def interrupt_once(*arguments):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("dyninf.engine.trail.rollback", interrupt_once)
+    with pytest.raises(KeyboardInterrupt), engine.branch():
+        engine.clamp(0, 1)
+    assert engine.solve().energy == 0
+
+
+def test_one_engine_on_two_threads_is_refused_and_unharmed():
+    engine, errors = dyninf.Engine(examples.spin_glass(8).model()), []
+
+    def meddle(progress):
+        with ThreadPoolExecutor(1) as pool:
+            calls = engine.solve, engine.checkpoint, engine.beliefs, lambda: engine.clamp(0, 1)
+            errors.extend(pool.submit(call).exception() for call in calls)
+
+    engine.solve(callback=meddle)
+    assert {type(error) for error in errors} == {RuntimeError}
+    assert all("another thread" in str(error) for error in errors)
+    check_valid(engine)
+
+
+def solve_on_lanes(seed=0):
+    result = dyninf.solve(dyninf.grid(examples.blocks(200, 200, seed=seed), dyninf.Potts(), 0.5), threads=2, gap=1e-2)
+    return result.energy, result.bound
+
+
+def test_engines_on_threads_share_the_pool_of_lanes():
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(solve_on_lanes, range(3))) == list(map(solve_on_lanes, range(3)))
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_gets_lanes_of_its_own():
+    expected = solve_on_lanes()
+    assert len(set(Lanes(2).split(2, lambda *run: threading.get_ident(), 1))) == 2
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(solve_on_lanes).get(timeout=120) == expected
+
+
+# A tiny kernel that reads a constant from another file: whether 50 is a valid cost, and whether it was cached.
+PROBE = """
+import numpy as np
+from dyninf.model.checks import _first_invalid
+print(_first_invalid(np.array([50.0]), np.inf) < 0, bool(_first_invalid.dispatcher.stats.cache_hits))
+"""
+
+
+class Install:
+    """A copy of the package, with a home of its own."""
+
+    def __init__(self, root):
+        self.root, self.package = root, root / "dyninf"
+        shutil.copytree(PACKAGE, self.package, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def start(self, code=PROBE):
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "DYNINF"))}
+        environment |= {"PYTHONPATH": str(self.root), "XDG_CACHE_HOME": str(self.root / "cache")}
+        command = [sys.executable, "-c", code]
+        return subprocess.Popen(command, cwd=self.root, env=environment, stdout=subprocess.PIPE, text=True)
+
+    def run(self, code=PROBE):
+        return self.start(code).communicate(timeout=120)[0].strip()
+
+
+@pytest.fixture
+def install(tmp_path):
+    return Install(tmp_path)
+
+
+def test_processes_that_compile_at_once_leave_a_good_cache(install):
+    processes = [install.start() for _ in range(3)]
+    assert [process.communicate(timeout=120)[0].split()[0] for process in processes] == ["True"] * 3
+    assert install.run() == "True True"
+
+
+def test_an_install_where_nothing_can_be_written_still_runs(install):
+    for folder in (install.root / "cache", install.package / "__pycache__"):
+        folder.touch()  # a file in the way stops root too, as permissions would not
+    assert install.run() == "True False"
+    assert not list(install.root.rglob("*.nbi"))
+    (install.root / "cache").unlink()
+    assert install.run() == "True False"
+    assert list((install.root / "cache").rglob("*.nbi"))
+
+
+def test_an_upgrade_runs_no_stale_kernel_even_from_a_process_that_outlives_it(install):
+    upgrade = "import dyninf\nwith open('dyninf/model/limits.py', 'a') as file: file.write('MAX_COST = 10.0')"
+    assert install.run(upgrade + PROBE) == "True False"
+    assert install.run() == "False False"
+
+
+def test_lanes_work_on_a_thread_that_outlives_the_main_one(install):
+    code = """
+import threading
+from dyninf.engine.lanes import Lanes
+def late():
+    threading.main_thread().join()
+    print(Lanes(2).split(4, lambda lane, first, stop: stop, 1))
+threading.Thread(target=late).start()
+"""
+    assert install.run(code) == "[2, 4]"
+
+
+def test_the_cache_key_covers_every_file_that_a_kernel_reads():
+    keyed, read = keyed_sources(), set()
+    assert set((PACKAGE / "_jit").glob("*.py")) <= set(keyed)
+    for source in keyed.values():
+        tree, origins = ast.parse(source), {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("dyninf"):
+                for alias in node.names:
+                    module = sys.modules.get(f"{node.module}.{alias.name}") or __import__(node.module, fromlist=["_"])
+                    origins[alias.asname or alias.name] = Path(module.__file__)
+        for node in tree.body:
+            marks = {getattr(mark, "id", None) for mark in getattr(node, "decorator_list", [])}
+            is_constant = isinstance(node, ast.Assign) and ast.unparse(node.targets[0]).isupper()
+            if marks & {"entry", "kernel", "inline"} or is_constant:
+                read |= {origins[name.id] for name in ast.walk(node) if getattr(name, "id", None) in origins}
+    assert PACKAGE / "tuning.py" in read
+    assert read - set(keyed) == set()
