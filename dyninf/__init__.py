@@ -9,7 +9,7 @@ from dyninf.api import Engine, fuse, solve, solve_all
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
 from dyninf.engine.trail import Mark
-from dyninf.io import FormatError, read, write
+from dyninf.io import FormatError, from_pgmpy, read, write
 from dyninf.model import (
     Compiled,
     Model,
@@ -41,6 +41,7 @@ __all__ = [
     "contrast_weights",
     "costs_from_probabilities",
     "costs_from_scores",
+    "from_pgmpy",
     "fuse",
     "fusion",
     "grid",

@@ -9,7 +9,7 @@ from dyninf.model import Model
 from dyninf.model.arrays import starts_of
 from dyninf.model.graph import Graph, rule_out
 from dyninf.model.limits import MAX_COST, MAX_TABLE_SIZE
-from dyninf.model.view import _tabulate
+from dyninf.model.potentials import factor_cost
 
 _BATCH = 1 << 20  # entries
 
@@ -38,13 +38,19 @@ def table_sizes(model: Model, factors: Ints, advice: str) -> Ints:
     return sizes.astype(np.int64)
 
 
-def tables(model: Model, factors: Ints, sizes: Ints) -> Iterator[tuple[Floats, Ints]]:
-    """The weighted tables end to end, and their sizes, some factors at a time."""
-    labels = np.zeros(model.n_nodes, np.int32)
+def tables(model: Model, factors: Ints, sizes: Ints, axes: Row) -> Iterator[tuple[Floats, Ints]]:
+    """The weighted tables end to end, and their sizes, some factors at a time.
+
+    `axes` holds the scopes end to end, each in the order wanted: its last node changes fastest.
+    """
+    labels, axes = np.zeros(model.n_nodes, np.int32), np.ravel(axes).astype(np.int64)
     cuts = np.flatnonzero(np.diff(starts_of(sizes)[:-1] // _BATCH)) + 1
-    for ids, lengths in zip(np.split(factors, cuts), np.split(sizes, cuts), strict=True):
+    axis_cuts = starts_of(model._graph.factors["order"][factors])[cuts]
+    for ids, lengths, nodes in zip(
+        np.split(factors, cuts), np.split(sizes, cuts), np.split(axes, axis_cuts), strict=True
+    ):
         costs = np.empty(lengths.sum())
-        _tabulate_all(model._graph, ids, lengths, labels, costs)
+        _tabulate_all(model._graph, ids, lengths, nodes, labels, costs)
         model._check_failures()
         yield costs, lengths
 
@@ -67,8 +73,18 @@ def _rule_out_all(graph: Graph, costs: Floats) -> None:
 
 
 @entry
-def _tabulate_all(graph: Graph, factors: Ints, sizes: Ints, labels: Ints32, costs: Floats) -> None:
-    at = 0
+def _tabulate_all(graph: Graph, factors: Ints, sizes: Ints, axes: Ints, labels: Ints32, costs: Floats) -> None:
+    """`labels` is an odometer that starts at zero, and comes round to it after each table."""
+    written = read = 0
     for index in range(len(factors)):
-        _tabulate(graph, factors[index], labels, span(costs, at, sizes[index]))
-        at += sizes[index]
+        order = graph.factors[factors[index]].order
+        read += order
+        for _ in range(sizes[index]):
+            costs[written] = factor_cost(graph, factors[index], labels)
+            written += 1
+            for back in range(order):
+                node = axes[read - 1 - back]
+                labels[node] += 1
+                if labels[node] < graph.nodes[node].count:
+                    break
+                labels[node] = 0

@@ -1,8 +1,9 @@
 """From a file to its model."""
 
+from dyninf.io import opengm
 from dyninf.io.evidence import read_evidence
 from dyninf.io.source import Source
-from dyninf.io.streams import LG, File, format_of
+from dyninf.io.streams import HDF5, LG, File, format_of, unpacked
 from dyninf.io.uai import read_tables
 from dyninf.model import Model
 from dyninf.model.checks import as_whole_number
@@ -22,7 +23,11 @@ def read(path: File, evidence: File | None = None, *, format: str | None = None,
     if max_bytes is not None:
         max_bytes = as_whole_number("max_bytes", max_bytes, 0, 2**62)
     observations = None if evidence is None else Source(evidence, None, max_bytes)  # a mistyped name fails at once
-    model = Model.from_tables(*read_tables(Source(path, format, max_bytes), logarithmic=kind == LG))
+    if kind == HDF5:
+        contents, allowance = unpacked(path, format, max_bytes)
+        model = opengm.model_from(opengm.load_datasets(contents, allowance), allowance)
+    else:
+        model = Model.from_tables(*read_tables(Source(path, format, max_bytes), logarithmic=kind == LG))
     if observations is not None:
         model.clamp(*read_evidence(observations, model.label_counts))
     return model

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 
-from dyninf.io import dense
+from dyninf.io import dense, opengm
 from dyninf.io.printing import print_rows
 from dyninf.io.streams import HDF5, LG, File, format_of, name_of, packing
 from dyninf.model import Model
@@ -30,23 +30,26 @@ def write(model: GraphView, path: File, *, format: str | None = None) -> None:
         raise ValueError(f"cannot tell the format of {name_of(path)}: end its name with .uai, .LG or .h5")
     plain: Model = model.to_model() if hasattr(model, "to_model") else model  # type: ignore[assignment]
     if kind == HDF5:
-        raise ValueError("OpenGM files cannot be written; use .LG")
-    _write_text(plain, path, format, logarithmic=kind == LG)
+        with packing(path, format) as stream:
+            stream.write(opengm.store_datasets(opengm.datasets_of(plain)))
+    else:
+        _write_text(plain, path, format, logarithmic=kind == LG)
 
 
 def _write_text(model: Model, path: File, format: str | None, logarithmic: bool) -> None:
     counts, factors = model.label_counts, model.factors
     sizes = dense.table_sizes(model, factors, "use .h5, which keeps Potts and truncated potentials as they are")
     orders, slots = model._slots_of(factors)
+    nodes = model._graph.slots["node"][slots]
     with packing(path, format) as stream:
         stream.write(b"MARKOV\n")
         print_rows(stream, counts, np.array([len(counts)]), b"\n")
         stream.write(b"%d\n" % (len(counts) + len(factors)))
         print_rows(stream, np.arange(len(counts)), np.ones_like(counts))
-        print_rows(stream, model._graph.slots["node"][slots], orders)
+        print_rows(stream, nodes, orders)
         stream.write(b"\n")
         unaries = (dense.constrained_unaries(model), counts)
-        for costs, lengths in itertools.chain([unaries], dense.tables(model, factors, sizes)):
+        for costs, lengths in itertools.chain([unaries], dense.tables(model, factors, sizes, nodes)):
             dense.check_range(costs)
             if not logarithmic and (cost := dense.first_beyond(costs, _LARGEST_UAI_COST)) is not None:
                 fault = "underflows" if cost > 0 else "overflows"

@@ -2,7 +2,20 @@
 
 from collections.abc import Callable, Iterator
 
-from scenarios.bench import cold, corpus, edits, footprint, frames, moves, proofs, shapes, startup, steps, training
+from scenarios.bench import (
+    cold,
+    corpus,
+    edits,
+    footprint,
+    frames,
+    moves,
+    proofs,
+    reading,
+    shapes,
+    startup,
+    steps,
+    training,
+)
 from scenarios.bench.rows import Row, Settings
 
 BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -17,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "T9": frames.many_labels,
     "T10": frames.two_labels,
     "T11": training.warm_against_cold,
+    "T12": reading.largest_files,
     "T13": footprint.building,
     "T14": footprint.memory,
     "shapes": shapes.other_shapes,

@@ -15,7 +15,7 @@ from tests.io.samples import CLEAN, naive_energy, naive_tables, saved
 from tests.support import strategies
 
 pytestmark = [pytest.mark.boundscheck, pytest.mark.interpreted]
-FORMATS = ["uai", "LG"]
+FORMATS = ["uai", "LG", "h5"]
 
 
 def labellings(model):
@@ -33,7 +33,7 @@ def model(tmp_path):
     return dyninf.read(saved(tmp_path, "clean.uai", CLEAN))
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", ["uai", "LG"])
 @settings(max_examples=60)
 @given(problem=strategies.problems(max_nodes=5))
 def test_any_model_comes_back(format, problem):

@@ -1,0 +1,74 @@
+"""pgmpy's discrete networks as models. They are read through their attributes, so pgmpy is never imported."""
+
+import copy
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dyninf._jit import Ints
+from dyninf.model import Model, costs_from_probabilities
+
+
+class NamedModel(Model):
+    """A model whose node i is the variable `variables[i]`, and whose label j there is `states[variable][j]`."""
+
+    variables: tuple[Hashable, ...]
+    states: dict[Hashable, tuple[Hashable, ...]]
+    _nodes: dict[Hashable, int]
+
+    def encode(self, evidence: Mapping[Any, Any]) -> tuple[Ints, Ints]:
+        """The nodes and labels of ``{variable: state}``, as `clamp` and `forbid` take them."""
+        for variable, state in evidence.items():
+            if variable not in self.states:
+                raise ValueError(f"the network has no variable {variable!r}")
+            if state not in self.states[variable]:
+                raise ValueError(f"{variable!r} has no state {state!r}, only {self.states[variable]!r:.200}")
+        labels = [self.states[variable].index(state) for variable, state in evidence.items()]
+        return np.array([self._nodes[variable] for variable in evidence], np.int64), np.array(labels, np.int64)
+
+    def decode(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
+        """A labelling as ``{variable: state}``."""
+        pairs = zip(self.variables, self._labelling("labels", labels).tolist(), strict=True)
+        return {variable: self.states[variable][label] for variable, label in pairs}
+
+    def __copy__(self) -> "NamedModel":
+        return copy.deepcopy(self)
+
+
+def from_pgmpy(network: Any, evidence: Mapping[Any, Any] | None = None) -> NamedModel:
+    """A discrete Bayesian network, Markov network or factor graph, clamped to ``{variable: state}``.
+
+    The energy of a labelling is minus the logarithm of the product of the network's tables.
+    """
+    is_bayesian = hasattr(network, "cpds")
+    factors = getattr(network, "cpds" if is_bayesian else "factors", None)
+    if not isinstance(factors, list) or not all(hasattr(factor, "state_names") for factor in factors):
+        raise TypeError(f"network must be a discrete network of pgmpy, not {network!r:.60}")
+    states: dict[Hashable, tuple[Hashable, ...]] = {}
+    tables = [np.empty(0)]
+    for factor in factors:
+        values = np.asarray(factor.values.cpu() if hasattr(factor.values, "cpu") else factor.values)
+        for axis, variable in enumerate(factor.variables):
+            own = list(factor.state_names.get(variable, range(values.shape[axis])))
+            known = states.setdefault(variable, tuple(own))
+            if set(own) != set(known) or len(known) != values.shape[axis]:
+                raise ValueError(f"{variable!r} has the states {known!r:.100} in one table and {own!r:.100} in another")
+            if tuple(own) != known:
+                values = values.take([own.index(state) for state in known], axis)
+        tables.append(values.ravel())
+    described = {factor.variable for factor in factors} if is_bayesian else states
+    variables = [node for node in network.nodes() if not hasattr(node, "state_names")]  # a factor graph lists both
+    if missing := [variable for variable in variables if variable not in described]:
+        raise ValueError(f"the network has no {'CPD' if is_bayesian else 'factor'} for {missing[0]!r}")
+    nodes = {variable: node for node, variable in enumerate(dict.fromkeys([*variables, *states]))}
+    model = NamedModel.from_tables(
+        [len(states[variable]) for variable in nodes],
+        [len(factor.variables) for factor in factors],
+        [nodes[variable] for factor in factors for variable in factor.variables],
+        costs_from_probabilities(np.concatenate(tables)),
+    )
+    model.variables, model.states, model._nodes = tuple(nodes), states, nodes
+    model.clamp(*model.encode(evidence or {}))
+    return model

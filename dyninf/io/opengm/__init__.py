@@ -1,0 +1,7 @@
+"""OpenGM's HDF5 format, version 2.0."""
+
+from dyninf.io.opengm.decoding import model_from
+from dyninf.io.opengm.encoding import datasets_of
+from dyninf.io.opengm.hdf5 import load_datasets, store_datasets
+
+__all__ = ["datasets_of", "load_datasets", "model_from", "store_datasets"]
