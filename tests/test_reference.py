@@ -6,14 +6,8 @@ import inspect
 import re
 from pathlib import Path
 
-import dyninf
-
 PAGE = (Path(__file__).parent.parent / "docs" / "reference.md").read_text(encoding="utf-8")
-PARTS = [
-    path.stem
-    for path in Path(dyninf.__file__).parent.iterdir()
-    if path.stem in {"fusion", "learning", "plot", "search", "video"}
-]
+PARTS = ["fusion", "io", "learning", "plot", "search", "video"]
 NOT_CONSTRUCTED = {"Branching", "Mark", "Potential", "Result", "SearchResult"}
 
 
