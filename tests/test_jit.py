@@ -2,13 +2,14 @@
 
 import copy
 import pickle
+import signal
 from typing import Annotated
 
 import numba
 import numpy as np
 import pytest
 
-from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, inline, kernel, span
+from dyninf._jit import Floats, Ints32, Records, Struct, chain, compiler, entry, inline, kernel, span
 from dyninf._jit.formulas import argmin, highest, lowest, maximum, minimum, ramp, where
 
 pytestmark = [pytest.mark.boundscheck, pytest.mark.interpreted]
@@ -174,3 +175,21 @@ if numba.config.BOUNDSCHECK:
             note_all(ledger, -1)
         with pytest.raises(IndexError):
             add_in_place(np.zeros(3, np.float32), np.zeros(4))
+
+
+def test_ctrl_c_while_compiling_is_raised_afterwards():
+    finished = []
+
+    def compile_through_a_press():
+        with compiler._while_compiling():
+            signal.raise_signal(signal.SIGINT)
+            finished.append(True)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            compile_through_a_press()
+        assert finished
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,10 +1,12 @@
 """The decorators: `entry` for kernels that Python calls, `kernel` and `inline` for the rest."""
 
+import contextlib
 import functools
 import gc
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -99,6 +101,33 @@ def clock() -> float:
     return time.perf_counter() - _compiling.seconds
 
 
+@contextlib.contextmanager
+def _while_compiling() -> Iterator[None]:
+    """Stops the clock and the collector, which would find little. Holds Ctrl-C, which LLVM's callbacks can swallow."""
+    started, collecting, presses = time.perf_counter(), gc.isenabled(), []
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    holding = on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    def hold(*_: object) -> None:
+        presses.append(True)
+        if len(presses) > 1:
+            raise KeyboardInterrupt
+
+    try:
+        gc.disable()
+        if holding:
+            signal.signal(signal.SIGINT, hold)
+        yield
+    finally:
+        if holding:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        _compiling.seconds += time.perf_counter() - started
+        if collecting:
+            gc.enable()
+    if presses:
+        raise KeyboardInterrupt
+
+
 def _type_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return RowType(numba.from_dtype(value.dtype))
@@ -123,14 +152,8 @@ def entry(function: Function) -> Function:
             dispatcher = numba.njit(_nrt=False, **options)(function)
             dispatcher._cache = cache_for(function)
             call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
-            started, collecting = time.perf_counter(), gc.isenabled()
-            gc.disable()  # compiling makes many objects and little garbage
-            try:
+            with _while_compiling():
                 machine_code = dispatcher.compile(tuple(map(_type_of, arguments)))
-            finally:
-                _compiling.seconds += time.perf_counter() - started
-                if collecting:
-                    gc.enable()
         return machine_code(*arguments)
 
     _make_callable_from_kernels(call, function, inlined=False)
