@@ -16,7 +16,7 @@ import pytest
 
 import dyninf
 from dyninf._jit.cache import keyed_sources
-from dyninf._jit.compiler import _compiling, clock
+from dyninf._jit.compiler import clock
 from dyninf.engine.lanes import Lanes
 from tests.support import checks, examples
 
@@ -31,11 +31,9 @@ def repeat_until_ctrl_c(seconds, call, *arguments):
     try:
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
             timer.start()
-            deadline, compiled = clock() + 20, _compiling.seconds
+            deadline = clock() + 20
             while clock() < deadline:
                 call(*arguments)
-                if _compiling.seconds > compiled and timer.finished.is_set():
-                    signal.raise_signal(signal.SIGINT)  # a press that lands in the compiler can be lost
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
