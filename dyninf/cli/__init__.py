@@ -31,6 +31,11 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = _parser().parse_args(argv)
+    if sys.stderr is None:  # `print` would then mix notes and errors into the results
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    if sys.stdout is None:
+        fail("standard output is closed")
+        return FAILED
     try:
         _launch.finish()
         status: int = arguments.run(arguments)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import dyninf
-from dyninf.cli.common import CommandError
+from dyninf.cli.common import CommandError, positive_count
 
 STANDARD = "-"
 MODEL_HELP = "a .uai, .LG or .h5 model, plain or with .gz, .xz or .bz2; - reads standard input"
@@ -15,6 +15,12 @@ _COMPRESSED = (".gz", ".xz", ".bz2")
 
 def add_model_options(parser: argparse.ArgumentParser, *, picks_up_evidence: bool) -> None:
     parser.add_argument("--format", help="the model's format, such as lg or uai.gz (default: by suffix, else uai)")
+    parser.add_argument(
+        "--max-bytes",
+        metavar="N",
+        type=positive_count,
+        help="the most that the model or its evidence may expand to (default: 128 MiB plus 100 times its size)",
+    )
     evidence = parser.add_mutually_exclusive_group().add_argument
     evidence("--evidence", metavar="FILE", help="a UAI evidence file, whose variables are clamped")
     if picks_up_evidence:
@@ -52,4 +58,10 @@ def read_model(name: str, arguments: argparse.Namespace) -> dyninf.Model:
     refuse_reading_twice(name, evidence)
     if evidence != arguments.evidence:
         print(f"dyninf: using the evidence in {evidence} (--no-evidence ignores it)", file=sys.stderr)
-    return dyninf.read(source(name), None if evidence is None else source(evidence), format=arguments.format)
+    observations = None if evidence is None else source(evidence)
+    try:
+        return dyninf.read(source(name), observations, format=arguments.format, max_bytes=arguments.max_bytes)
+    except dyninf.FormatError as error:
+        if name == STANDARD and arguments.format is None and error.path != evidence:
+            raise CommandError(f"{error}; without --format, such as lg, h5 or uai.xz, - is plain UAI") from error
+        raise

@@ -48,7 +48,7 @@ class Allowance(NamedTuple):
 
     def check(self, size: float) -> None:
         if size > self.most:
-            cause = f"it expands to more than {self.most} bytes; if you trust it, raise max_bytes"
+            cause = f"it expands to more than {self.most} bytes; if you trust it, raise max_bytes (--max-bytes)"
             raise FormatError(self.path, None, cause)
 
 

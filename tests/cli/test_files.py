@@ -99,3 +99,59 @@ import dyninf.cli
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert done.returncode == (130 if quiet else -signal.SIGINT)
     assert (done.stderr == "dyninf: interrupted\n") == quiet
+
+
+@pytest.mark.parametrize("command", ["info b.uai.xz", "solve b.uai.xz", "convert b.uai.xz -", "energy b.uai.xz out"])
+def test_max_bytes_admits_a_file_that_expands_hugely(run, tmp_path, monkeypatch, command):
+    monkeypatch.setattr("dyninf.io.streams._ALWAYS_ALLOWED", 0)
+    (tmp_path / "b.uai.xz").write_bytes(lzma.compress(MODEL.encode() + b" " * 10**6))
+    saved(tmp_path, "out", "MPE 2 1 2")
+    assert "--max-bytes" in run(command, 1).err
+    assert run(f"{command} --max-bytes 2000000").out
+
+
+def test_hdf5_goes_through_standard_input_once_it_is_named(run, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("h5py")
+    run("convert a.uai b.h5")
+    for options, status in ([], 1), (["--format", "h5"], 0):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO((tmp_path / "b.h5").read_bytes())))
+        assert main(["solve", "-", "--json", *options]) == status
+    printed = capsys.readouterr()
+    assert "--format" in printed.err
+    assert json.loads(printed.out)["labels"] == [1, 2]
+
+
+def test_closed_output_is_an_error_line(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert "standard output is closed" in run("convert a.uai -", 1).err
+
+
+def test_notes_stay_out_of_the_results_when_standard_error_is_closed(run, tmp_path, monkeypatch):
+    saved(tmp_path, "a.uai.evid", "1 0 0")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", None)
+        printed = run("solve a.uai --json").out
+        sys.stderr.close()
+    assert json.loads(printed)["labels"] == [0, 0]
+
+
+@pytest.mark.parametrize("command", ["solve a.uai --plot", "demo -o"])
+def test_a_picture_that_needs_tex_is_refused_before_the_work(run, command):
+    pytest.importorskip("matplotlib")
+    pytest.importorskip("skimage")
+    printed = run(f"{command} a.pgf", 1)
+    assert "cannot draw a .pgf" in printed.err
+    assert not printed.out
+
+
+def test_a_picture_that_fails_leaves_the_old_one(run, tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+
+    def fill_the_disk(*_, **__):
+        raise OSError("no space left")
+
+    monkeypatch.setattr("matplotlib.backends.backend_svg.RendererSVG.finalize", fill_the_disk)
+    saved(tmp_path, "a.svg", "old")
+    assert "no space left" in run("solve a.uai --plot a.svg", 1).err
+    assert (tmp_path / "a.svg").read_text() == "old"
