@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,12 @@ settings.register_profile("seeded", _seeded, stateful_step_count=25)
 settings.register_profile("brief", _seeded, max_examples=15, stateful_step_count=15)
 settings.register_profile("fuzz", _seeded, max_examples=2000, derandomize=False, print_blob=True)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_interrupts():
+    """A run in the background starts with the signal ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
