@@ -115,7 +115,8 @@ def pulled_message(dual: Dual, slot: int, target: Floats) -> None:
     factor = graph.slots[slot].factor
     marginal = span(dual.marginal, 0, len(old))
     min_marginal(graph, factor, rows_of(graph, factor, dual.messages), slot, marginal)
-    target[:] = where(marginal < math.inf, abs(marginal) * _LEFT_IN_FACTOR - marginal, minimum(old, -dual.never))
+    left = abs(minimum(marginal, 1e300)) * _LEFT_IN_FACTOR
+    target[:] = where(marginal < math.inf, left - marginal, minimum(old, -dual.never))
 
 
 @inline

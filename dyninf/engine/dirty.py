@@ -171,7 +171,7 @@ def rescore_dirty(core: Core) -> None:
         for node in span(nodes.ids, 0, nodes.count):
             old_height = dual.node_heights[node]
             _clean_node(core, node)
-            if old_height - dual.node_heights[node] > inflated_above(core):
+            if old_height > dual.node_heights[node] + inflated_above(core):
                 core.region.nodes[fallen] = node
                 fallen += 1
         core.known_nodes, nodes.count = graph.node_count, 0
@@ -185,7 +185,7 @@ def rescore_dirty(core: Core) -> None:
             remember_factor(core, factor)
             old_height = dual.factor_heights[factor]
             rescore_factor(dual, factor)
-            if old_height - dual.factor_heights[factor] > inflated_above(core):
+            if old_height > dual.factor_heights[factor] + inflated_above(core):
                 _deflate(core, factor)
                 rescore_factor(dual, factor)
             count_term(core.incumbent, factor_cost(graph, factor, core.incumbent.labels), 1)
