@@ -63,8 +63,8 @@ def energies(settings: Settings) -> Iterator[Row]:
                 beaten.append(instance.name)
     yield Row(
         f"files at their best known energy in {SECONDS} s; all files",
-        len(corpus),
         len(corpus) - len(missed),
+        len(corpus),
         Target(0.8, not infeasible),
         Target(0.9, not beaten),
         f"missed: {', '.join(missed) or 'none'}; of these, above toulbar2: {', '.join(beaten) or 'none'}",

@@ -32,9 +32,9 @@ def proofs(settings: Settings) -> Iterator[Row]:
             if peer.seconds >= SHORTEST_COMPARED:
                 times[name] = result.seconds, peer.seconds
     yield Row(
-        f"files that toulbar2 proves in {SECONDS} s; those that we prove too",
-        len(theirs),
+        f"files proved in {SECONDS} s, of those that toulbar2 proves",
         len(ours & theirs),
+        len(theirs),
         Target(0.9, not wrong),
         Target(1, not wrong),
         f"only toulbar2: {_listed(theirs - ours)}; only we: {_listed(ours - theirs)}; wrong: {_listed(set(wrong))}",

@@ -36,7 +36,10 @@ class Target:
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. Its ratio is peer / ours, to reach; or with `ceiling`, ours / peer, to stay under."""
+    """One comparison. Its ratio is peer / ours, to reach; or with `ceiling`, ours / peer, to stay under.
+
+    A count of files is ours / peer, to reach.
+    """
 
     work: str
     ours: float
@@ -49,7 +52,7 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        return self.ours / self.peer if self.ceiling else self.peer / self.ours
+        return self.ours / self.peer if self.ceiling or self.unit == "files" else self.peer / self.ours
 
     def meets(self, target: Target) -> bool:
         return target.quality and (self.ratio <= target.ratio if self.ceiling else self.ratio >= target.ratio)
