@@ -48,9 +48,7 @@ class Bulk:
             return False
         if 2 * count < core.graph.node_count:
             return False
-        if core.trail.epoch:
-            remember_everything(core)
-        core.stale = EDITED
+        self._go_stale()
         return True
 
     def refresh(self) -> None:
@@ -58,9 +56,7 @@ class Bulk:
         core = self._core
         if core.stale:
             bound = core.bound if self._is_unedited() else -math.inf
-            if self._holder is not None:
-                self._holder.write_messages()
-                self._holder = None
+            self._take_back_messages()
             rescore_dirty(core)
             core.bound = min(max(core.bound, bound), core.energy)
         else:
@@ -106,19 +102,27 @@ class Bulk:
     def _loaded_stream(self) -> WholeSolver | None:
         if self._streaming is None and (stream := new_stream(self._core.dual)) is not None:
             self._streaming = Streaming(self._core, stream, self._lanes)
-        if self._holder is not None and self._holder is not self._streaming:
-            self._holder.write_messages()
-            self._holder = None
+        if self._holder is not self._streaming:
+            self._take_back_messages()
         if self._streaming is None or not self._streaming.load(with_messages=self._holder is None):
             return None
         return self._hand_to(self._streaming)
 
     def _hand_to(self, solver: WholeSolver) -> WholeSolver:
-        if self._core.trail.epoch:
-            remember_everything(self._core)
-        self._core.stale, self._holder = EDITED, solver  # until its first step ends
+        self._go_stale()  # until its first step ends
+        self._holder = solver
         forget_dirty(self._core)
         return solver
+
+    def _go_stale(self) -> None:
+        if self._core.trail.epoch:
+            remember_everything(self._core)
+        self._core.stale = EDITED
+
+    def _take_back_messages(self) -> None:
+        if self._holder is not None:
+            self._holder.write_messages()
+            self._holder = None
 
     def _is_unedited(self) -> bool:
         core = self._core

@@ -1,6 +1,6 @@
 """Generators that take one step of an inference method and round its messages."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,17 +63,21 @@ def _round(dual: Dual, region: Region, labels: Ints32) -> None:
     round_region(dual, region, labels, False)
 
 
+def _rounded_steps(search: Search, step: Callable[[Dual, Region], None]) -> Iterator[Ints32]:
+    dual, labels = fresh_dual(search), search.labels.copy()
+    while True:
+        for region in _blocks(search, dual.graph):
+            step(dual, region)
+            _round(dual, region, labels)
+        yield labels
+
+
 @dataclass(frozen=True)
 class TRWS(Generator):
     """One forward and backward pass of TRW-S (SRMP, above order 2)."""
 
     def _proposals(self, search: Search) -> Iterator[Ints32]:
-        dual, labels = fresh_dual(search), search.labels.copy()
-        while True:
-            for region in _blocks(search, dual.graph):
-                _trws_step(dual, region)
-                _round(dual, region, labels)
-            yield labels
+        return _rounded_steps(search, _trws_step)
 
 
 @dataclass(frozen=True)
@@ -81,12 +85,7 @@ class MPLP(Generator):
     """One MPLP update of every factor."""
 
     def _proposals(self, search: Search) -> Iterator[Ints32]:
-        dual, labels = fresh_dual(search), search.labels.copy()
-        while True:
-            for region in _blocks(search, dual.graph):
-                _mplp_step(dual, region)
-                _round(dual, region, labels)
-            yield labels
+        return _rounded_steps(search, _mplp_step)
 
 
 @dataclass(frozen=True)
