@@ -18,11 +18,12 @@ from dyninf.model.sums import infinite_terms, value_of
 from dyninf.primal.annealing import Annealer, anneal, fit_annealer
 from dyninf.primal.chance import below, uniform
 from dyninf.primal.elimination import carry_out
-from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move, tabulate
+from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, fit_move
 from dyninf.primal.neighbourhoods import gather
 from dyninf.primal.ordering import Elimination, fit_elimination, plan
 from dyninf.primal.propagation import decode, propagate_at_once
 from dyninf.primal.qpbo import Qpbo, reserve_qpbo, solve_qpbo
+from dyninf.primal.tabulation import tabulate
 
 
 class Workshop(Struct):

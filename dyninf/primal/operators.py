@@ -12,11 +12,12 @@ from dyninf.model.view import energy_of
 from dyninf.primal.flipper import Flipper, flip
 from dyninf.primal.ilp import PieceSolver
 from dyninf.primal.incumbent import fit_incumbent, new_incumbent
-from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move, tabulate
+from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move
 from dyninf.primal.pairwise import price_pairs, take_cut
 from dyninf.primal.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
 from dyninf.primal.reduction import fit_quadratic
 from dyninf.primal.ring import Ring
+from dyninf.primal.tabulation import tabulate
 
 OPERATORS = ("base", "qpbo", "lazy", "ilp")
 _COLLAPSE = 2.0**-10  # a move whose cost falls to this share had too few digits for what is left

@@ -9,8 +9,9 @@ import dyninf
 from dyninf._jit import entry
 from dyninf.primal.chance import new_chance
 from dyninf.primal.elimination import eliminate
-from dyninf.primal.move import Move, add_candidate, add_variable, adopt, fit_move, tabulate
+from dyninf.primal.move import Move, add_candidate, add_variable, adopt, fit_move
 from dyninf.primal.ordering import Elimination, fit_elimination
+from dyninf.primal.tabulation import tabulate
 from tests.support import checks, strategies
 from tests.support.oracle import Factor, Potential, Problem
 
