@@ -22,7 +22,7 @@ LAYERS = [
     {"primal"},
     {"dual"},
     {"model"},
-    {"_jit", "_launch", "tuning"},
+    {"_jit", "_launch", "lanes", "tuning"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 PEERS = {"gco", "maxflow", "pgmpy", "pytoulbar2", "thinqpbo"}

@@ -17,7 +17,7 @@ import pytest
 import dyninf
 from dyninf._jit.cache import keyed_sources
 from dyninf._jit.compiler import clock
-from dyninf.engine.lanes import Lanes
+from dyninf.lanes import Lanes
 from tests.support import checks, examples
 
 PACKAGE = Path(dyninf.__file__).parent
@@ -203,7 +203,7 @@ def test_an_upgrade_runs_no_stale_kernel_even_from_a_process_that_outlives_it(in
 def test_lanes_work_on_a_thread_that_outlives_the_main_one(install):
     code = """
 import threading
-from dyninf.engine.lanes import Lanes
+from dyninf.lanes import Lanes
 def late():
     threading.main_thread().join()
     print(Lanes(2).split(4, lambda lane, first, stop: stop, 1))

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from dyninf.api.engine import Engine
-from dyninf.engine.lanes import usable_cores
 from dyninf.engine.result import Progress, Result
 from dyninf.engine.solving import Callback
+from dyninf.lanes import usable_cores
 from dyninf.model import Model, checks
 
 Value = TypeVar("Value")

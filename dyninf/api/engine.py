@@ -19,7 +19,6 @@ from dyninf.engine import structure, trail
 from dyninf.engine.bulk import Bulk
 from dyninf.engine.core import Core, new_core
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
-from dyninf.engine.lanes import Lanes, usable_cores
 from dyninf.engine.refining import Workshops
 from dyninf.engine.result import LabelLog, Result
 from dyninf.engine.rounds import SCHEDULES
@@ -28,6 +27,7 @@ from dyninf.engine.trail import Mark
 from dyninf.exact.proving import Proof
 from dyninf.io import FormatError, snapshot
 from dyninf.io.container import read_container, write_container
+from dyninf.lanes import Lanes, usable_cores
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
 from dyninf.model.view import Selection

@@ -15,10 +15,10 @@ from dyninf.dual.stream import new_stream
 from dyninf.engine.core import EDITED, SOLVED, Core
 from dyninf.engine.cutting import Cutting
 from dyninf.engine.dirty import forget_dirty, rescore_dirty
-from dyninf.engine.lanes import Lanes
 from dyninf.engine.rounds import AUTO
 from dyninf.engine.streaming import Streaming
 from dyninf.engine.trail import remember_everything
+from dyninf.lanes import Lanes
 from dyninf.model.graph import NONE
 from dyninf.primal.cut import suits
 
@@ -93,7 +93,7 @@ class Bulk:
         """The cut with the current costs, if they suit. `bound` is one known for them."""
         if not self.may_cut():
             return None
-        self._cutting = self._cutting or Cutting(self._core)
+        self._cutting = self._cutting or Cutting(self._core, self._lanes)
         if not self._cutting.load(bound):
             self._obstacle = self._cutting.obstacle
             return None

@@ -5,13 +5,14 @@ import math
 from dyninf import tuning
 from dyninf.engine.core import SIZE_TOLERANCE, Core
 from dyninf.engine.dirty import take_labelling
+from dyninf.lanes import Lanes
 from dyninf.primal.cut import ROUNDING, load_costs, measure_gap, new_cut, read_labels, write_messages
 from dyninf.primal.maxflow import ADDITION_WORK, push_flow
 
 
 class Cutting:
-    def __init__(self, core: Core) -> None:
-        self._core, self._cut = core, new_cut(core.dual)
+    def __init__(self, core: Core, lanes: Lanes) -> None:
+        self._core, self._lanes, self._cut = core, lanes, new_cut(core.dual)
         self.is_spent, self._has_flow = False, False
         self._fresh_work = self._fresh_turns = self._factor_edits = 0
 

@@ -15,9 +15,9 @@ from dyninf.dual.compact import Compact, fit_compact, row_of
 from dyninf.dual.stream import Seams, Stream, into_earlier, load_costs, read_messages, sweep_block, write_messages
 from dyninf.engine.core import Core
 from dyninf.engine.dirty import take_labelling
-from dyninf.engine.lanes import Lanes, Value
+from dyninf.lanes import Lanes, Value
 from dyninf.model.graph import node_cost
-from dyninf.model.sums import add_term, compensated, value_of
+from dyninf.model.sums import add_term, new_sum, value_of
 from dyninf.primal.incumbent import adopt_proposal
 
 _ROUNDING = 2.0**-23  # of one float32 operation, and as much to spare
@@ -130,8 +130,13 @@ class Streaming:
         self._is_scored = True
 
     def _score(self) -> None:
-        for rise, energy, remainder, sent in self._on_chosen(_score, self._repeats, not self._is_scored):
-            _add_to(self._core.incumbent.energy, energy, remainder)
+        def score(lane: int, first: int, stop: int) -> tuple[float, int, Ints]:
+            energy = new_sum()
+            return *_score(self._scores, self._scratch[lane], first, stop, self._repeats, pricing, energy), energy
+
+        pricing = not self._is_scored
+        for rise, sent, energy in self._lanes.split(self._stream.chosen_count, score, tuning.SMALLEST_LANE):
+            self._core.incumbent.energy += energy
             self._heights += rise
             self._core.dual.sent_total += sent
         self._repeats = 0
@@ -210,12 +215,6 @@ def _propose(scores: Scores, scratch: Floats32, first: int, stop: int) -> None:
 
 
 @entry
-def _add_to(total: Ints, energy: float, remainder: float) -> None:
-    add_term(total, energy, 1)
-    add_term(total, remainder, 1)
-
-
-@entry
 def _adopt(scores: Scores) -> None:
     adopt_proposal(scores.core.incumbent, span(scores.stream.chosen, 0, scores.stream.chosen_count))
 
@@ -241,14 +240,14 @@ def _cautious_belief(whole: Compact, node: int, belief: Floats32, charge: float)
 
 @inline
 def _score_run(
-    scores: Scores, belief: Floats32, stride: int, first: int, stop: int, repeats: int, pricing: bool
-) -> tuple[float, float, float, int]:
+    scores: Scores, belief: Floats32, stride: int, first: int, stop: int, repeats: int, pricing: bool, energy: Ints
+) -> tuple[float, int]:
     stream, whole, graph, labels = scores.stream, scores.stream.whole, scores.core.graph, scores.core.incumbent.labels
-    listed, rise, energy, sent = whole.earlier_edges, 0.0, (0.0, 0.0), 0
+    listed, rise, sent = whole.earlier_edges, 0.0, 0
     for node in span(stream.chosen, first, stop - first):
         vertex, following, label = whole.vertices[node], whole.vertices[node + 1], labels[node]
         if pricing:
-            energy = compensated(energy, node_cost(graph, node, label))
+            add_term(energy, node_cost(graph, node, label), 1)
         degree = following.first_later - vertex.first_later + following.first_earlier - vertex.first_earlier
         gap = size = 0.0
         unary, later, earlier = row_of(whole.unary, node, stride), vertex.first_later, vertex.first_earlier
@@ -268,24 +267,24 @@ def _score_run(
             if theirs != label:
                 gap += _edge_gap(whole, edge, stride, theirs, label)
                 if pricing:
-                    energy = compensated(energy, graph.factors[stream.ends[edge].factor].weight)
+                    add_term(energy, graph.factors[stream.ends[edge].factor].weight, 1)
         height = float(lowest(belief))
         scores.has_gap[node] = gap + belief[label] - height > _NOISE * (size + abs(height))
         height -= _UNDERFLOW
         rise, sent = rise + (height if pricing else height - scores.heights[node]), sent + degree * repeats
         scores.heights[node] = height
         scores.core.dual.sent[node] += degree * repeats
-    return rise, energy[0], energy[1], sent
+    return rise, sent
 
 
 @entry
 def _score(
-    scores: Scores, scratch: Floats32, first: int, stop: int, repeats: int, pricing: bool
-) -> tuple[float, float, float, int]:
+    scores: Scores, scratch: Floats32, first: int, stop: int, repeats: int, pricing: bool, energy: Ints
+) -> tuple[float, int]:
     """Update the heights and gaps of a run of the chosen nodes, each with its earlier edges.
 
-    Returns the rise of their heights, their energy in two parts if `pricing`, and the messages of `repeats` sweeps.
+    Returns the rise of their heights, and the messages of `repeats` sweeps. `pricing` adds their terms to `energy`.
     """
     if len(scratch) == 8:
-        return _score_run(scores, span(scratch, 0, 8), 8, first, stop, repeats, pricing)
-    return _score_run(scores, scratch, len(scratch) // 8 * 8, first, stop, repeats, pricing)
+        return _score_run(scores, span(scratch, 0, 8), 8, first, stop, repeats, pricing, energy)
+    return _score_run(scores, scratch, len(scratch) // 8 * 8, first, stop, repeats, pricing, energy)

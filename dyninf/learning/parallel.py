@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyninf.api.batches import run_each
-from dyninf.engine.lanes import usable_cores
+from dyninf.lanes import usable_cores
 from dyninf.learning.shard import Shard, Shards, StoppedError
 from dyninf.model import checks
 

@@ -11,6 +11,7 @@ from tests.support import checks, examples, strategies
 from tests.support.oracle import Factor, Potential, Problem
 
 pytestmark = pytest.mark.boundscheck
+EDITS = ["unaries", "weights", "signs", "clamp", "release", "mark"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -28,7 +29,7 @@ def test_any_run_of_whole_and_small_edits_keeps_every_promise(labels, palette, t
     problem = examples.pairwise(np.zeros((nodes, labels)), pairs, examples.POTTS, palette.unit)
     engine = dyninf.Engine(problem.model(), threads=threads)
     for _ in range(5):
-        for edit in draw(st.sets(st.sampled_from(["unaries", "weights", "signs", "clamp", "release", "mark"]))):
+        for edit in draw(st.lists(st.sampled_from(EDITS), unique=True)):
             if edit == "unaries":
                 problem.unaries = list(draw(palette.costs((nodes, labels))))
                 engine.set_unaries(None, problem.unaries)
@@ -56,6 +57,18 @@ def test_any_run_of_whole_and_small_edits_keeps_every_promise(labels, palette, t
         checks.check_monotone(results)
     checks.check_reparameterization(problem, engine)
     checks.check_caches(problem, engine)
+
+
+@given(strategies.seeds, st.sampled_from([1e12, 1e15]), st.integers(1, 2))
+def test_a_stream_keeps_the_exact_energy_when_huge_terms_come_and_go(seed, huge, threads):
+    rng = np.random.default_rng(seed)
+    engine = dyninf.Engine(dyninf.grid(np.zeros((5, 5, 3)), dyninf.Potts()), threads=threads)
+    engine.solve()
+    engine.set_unaries(None, np.where(rng.random((25, 3)) < 0.15, huge, 1e-3 * rng.normal(size=(25, 3))))
+    engine.set_weights(None, np.where(rng.random(40) < 0.2, huge, 1e-3))
+    for options in ({"time_limit": 0}, {"gap": 0.5}, {"gap": 1e-3}, {}):
+        result = engine.solve(**options)
+        assert result.energy == engine.energy(result.labels)
 
 
 @given(st.integers(0, 999), st.sampled_from([1e-9, 1, 1e9]))
