@@ -1,10 +1,11 @@
 """From a model to its file."""
 
-import itertools
 import os
+from collections.abc import Iterator
 
 import numpy as np
 
+from dyninf._jit import Floats, Ints
 from dyninf.io import dense, opengm
 from dyninf.io.printing import print_rows
 from dyninf.io.streams import HDF5, LG, File, format_of, name_of, packing
@@ -21,7 +22,7 @@ def write(model: GraphView, path: File, *, format: str | None = None) -> None:
     compresses. `format`, such as ``"lg"`` or ``"uai.gz"``, overrides it. `path` may be a file open for bytes.
     Labels that a constraint rules out are written as forbidden.
 
-    Raises ValueError, naming the format to use, if this one cannot hold the model. A path is then left as it was.
+    Raises ValueError, naming the format to use, if this one cannot hold the model. Nothing is then written.
     """
     if not isinstance(model, GraphView):
         raise TypeError(f"model must be a Model or an Engine, not {model!r:.60}")
@@ -30,8 +31,9 @@ def write(model: GraphView, path: File, *, format: str | None = None) -> None:
         raise ValueError(f"cannot tell the format of {name_of(path)}: end its name with .uai, .LG or .h5")
     plain: Model = model.to_model() if hasattr(model, "to_model") else model  # type: ignore[assignment]
     if kind == HDF5:
+        contents = opengm.store_datasets(opengm.datasets_of(plain))
         with packing(path, format) as stream:
-            stream.write(opengm.store_datasets(opengm.datasets_of(plain)))
+            stream.write(contents)
     else:
         _write_text(plain, path, format, logarithmic=kind == LG)
 
@@ -41,6 +43,13 @@ def _write_text(model: Model, path: File, format: str | None, logarithmic: bool)
     sizes = dense.table_sizes(model, factors, "use .h5, which keeps Potts and truncated potentials as they are")
     orders, slots = model._slots_of(factors)
     nodes = model._graph.slots["node"][slots]
+
+    def all_tables() -> Iterator[tuple[Floats, Ints]]:
+        yield dense.constrained_unaries(model), counts
+        yield from dense.tables(model, factors, sizes, nodes)
+
+    for costs, _ in all_tables():  # a pass of its own: a pipe or an open file cannot be taken back
+        _check_costs(costs, logarithmic)
     with packing(path, format) as stream:
         stream.write(b"MARKOV\n")
         print_rows(stream, counts, np.array([len(counts)]), b"\n")
@@ -48,10 +57,12 @@ def _write_text(model: Model, path: File, format: str | None, logarithmic: bool)
         print_rows(stream, np.arange(len(counts)), np.ones_like(counts))
         print_rows(stream, nodes, orders)
         stream.write(b"\n")
-        unaries = (dense.constrained_unaries(model), counts)
-        for costs, lengths in itertools.chain([unaries], dense.tables(model, factors, sizes, nodes)):
-            dense.check_range(costs)
-            if not logarithmic and (cost := dense.first_beyond(costs, _LARGEST_UAI_COST)) is not None:
-                fault = "underflows" if cost > 0 else "overflows"
-                raise ValueError(f"a UAI file cannot hold the cost {cost:g}, whose exponential {fault}; use .LG or .h5")
+        for costs, lengths in all_tables():
             print_rows(stream, -costs if logarithmic else np.exp(-costs), lengths, b"\n")
+
+
+def _check_costs(costs: Floats, logarithmic: bool) -> None:
+    dense.check_range(costs)
+    if not logarithmic and (cost := dense.first_beyond(costs, _LARGEST_UAI_COST)) is not None:
+        fault = "underflows" if cost > 0 else "overflows"
+        raise ValueError(f"a UAI file cannot hold the cost {cost:g}, whose exponential {fault}; use .LG or .h5")

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 
 import dyninf
 from dyninf.io import dense, printing, read_result, write_result
+from dyninf.model.limits import MAX_COST
 from tests.io.samples import CLEAN, naive_energy, naive_tables, saved
 from tests.support import strategies
 
@@ -122,6 +123,16 @@ def test_a_refusal_leaves_the_old_file(tmp_path, name, order, weight, cause):
     with pytest.raises(ValueError, match=cause):
         dyninf.write(model, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("format", ["uai", "lg", "uai.gz", "lg.bz2", "h5.gz"])
+def test_a_refusal_writes_nothing_to_an_open_file(format, monkeypatch):
+    monkeypatch.setattr(dense, "_BATCH", 4)
+    model, stream = dyninf.Model(np.zeros((3, 2))), io.BytesIO()
+    model.add_factors([[0, 1], [1, 2]], dyninf.Table(np.eye(2) * MAX_COST), [1 / MAX_COST, 2])
+    with pytest.raises(ValueError, match="a weighted cost"):
+        dyninf.write(model, stream, format=format)
+    assert not stream.getvalue()
 
 
 @pytest.mark.parametrize("length", [0, 1, 2, 1022, 1023, 1024, 3071, 5000])
