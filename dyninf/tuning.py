@@ -84,11 +84,15 @@ TACTIC_MEMORY = 0.8
 FAVOUR = 8  # the most efficient tactic gets this much more work than one that gains nothing
 COOLEST_START, HOTTEST_START = 0.2, 1.0  # annealing, in small and in large steps of the move
 FINAL_TEMPERATURE = 0.1  # of the first
+DESCENT_SHARE = 0.03  # of an annealing's work: its end, which only descends
+HOPELESS_STEP = 9.0  # temperatures: annealing does not even try a step this far up
+HUB_LINKS = 240  # of one neighbour, that are looked at to rate a variable for elimination
 MOST_POLISHES = 4
 
 # The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
 PIECE_LARGEST_TABLE = 2**16
 PIECE_ENTRIES = 2**22
+PIECE_FLIP_DEPTH = 2  # of the lazy flipper, which gives HiGHS its start
 
 # Exact solving.
 EXACT_FIRST_PASSES = 6  # of the engine over the graph, before the search starts
@@ -101,6 +105,8 @@ EXACT_STACK_BYTES = 2**29  # beyond this, the search keeps decisions instead of 
 EXACT_PASSES = 2  # forward and back, between looks at the gain
 EXACT_IDLE_GAIN = 0.03  # share of the gap under which passes stop
 EXACT_SLACK = 0.1  # as SWEEP_SLACK
+EXACT_FIRST_BRANCH = 0.25  # share of a variable's live labels, the cheapest, that its first child keeps
+EXACT_COPY_OVERHEAD, EXACT_SWEEP_OVERHEAD = 100_000, 20_000  # work that Python adds to a copy and to a call of passes
 EXACT_SHRINK = 0.85  # a problem is copied when no more than this share of its labels is left
 EXACT_CHEAP_TABLE = 2**6  # a variable with a table this small is always eliminated
 EXACT_LARGEST_TABLE = 2**22
@@ -137,5 +143,6 @@ LARGEST_COLOUR_COST = 8.0
 COLOUR_BINS = 64  # a channel, in the histograms of scribbles
 COLOUR_MARGIN = 0.1  # of the range, on each side, for colours that later frames bring
 COLOUR_BLURS = ((1.5, 0.9), (4.0, 0.09), (16.0, 0.01))  # (bins, share): wide tails give unseen colours a class
+BACKGROUND_SAMPLES, BACKGROUND_FRAMES = 21, 300  # a background is the median of at most so many of the first frames
 
 SPARSE_FEATURES = 0.25  # learning stores features as a sparse matrix if under this share of them is not 0

@@ -2,14 +2,10 @@
 
 import sys
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 import dyninf
 from dyninf.cli.common import CommandError
-from dyninf.model import storage
-from dyninf.model.view import GraphView
+from dyninf.io.contents import are_alike
 
 
 def resume(path: Path, model: dyninf.Model) -> dyninf.Engine:
@@ -23,21 +19,7 @@ def resume(path: Path, model: dyninf.Model) -> dyninf.Engine:
         engine = dyninf.Engine.load(path)
     except dyninf.FormatError as error:
         raise CommandError(f"{error}; {advice}") from error
-    if not all(map(np.array_equal, _definition(engine), _definition(model))):
+    if not are_alike(engine, model):
         raise CommandError(f"{path} is a snapshot of another model, or of other evidence; {advice}")
     print(f"dyninf: resuming from {path}", file=sys.stderr)
     return engine
-
-
-def _definition(view: GraphView) -> list[Any]:
-    """All that decides the energy of a labelling."""
-    graph = view._graph
-    fields = storage.compacted(graph)[0]
-    columns = {
-        "nodes": ("count", "clamp"),
-        "factors": ("order", "weight", "potential"),
-        "slots": ("node",),
-        "potentials": ("kind", "cap", "entries"),
-    }
-    costs = [graph.unary[: graph.unary_size], graph.forbidden[: graph.unary_size], fields["tables"]]
-    return costs + [fields[records][name] for records, names in columns.items() for name in names]

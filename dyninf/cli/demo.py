@@ -26,9 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError(
             f"the demo needs {' and '.join(missing)} (the extra 'demo'): pip install {' '.join(missing)}"
         )
-    from dyninf.cli import demo_report, demo_story, solve_picture  # these import the extra
+    from dyninf.cli import demo_report, demo_story, pictures  # these import the extra
 
-    solve_picture.check_name(arguments.output)
+    pictures.check_name(arguments.output)
     photograph = demo_story.photograph()
     # The rehearsal takes the very same steps, so the timed run has no kernel left to compile or load.
     print("Rehearsing, to keep compiling out of the timings ...", file=sys.stderr)

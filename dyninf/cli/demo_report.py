@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from dyninf import plot
+from dyninf.cli import pictures
 from dyninf.cli.demo_story import Story
 
 _OUTLINE = "cyan"
@@ -35,7 +36,7 @@ def print_table(story: Story) -> None:
 
 
 def save_picture(story: Story, path: Path) -> None:
-    figure = Figure(figsize=(12.6, 8.6), layout="constrained")
+    figure = Figure(figsize=(12.6, 8.6), dpi=110, layout="constrained")
     (source, before), (heatmap, after) = panels = figure.subplots(2, 2)
     colours = story.palette / 255
     source.imshow(story.photograph / 255)
@@ -63,4 +64,4 @@ def save_picture(story: Story, path: Path) -> None:
             )
     for panel in panels.flat:
         panel.set_axis_off()
-    figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")
+    pictures.save(figure, path)

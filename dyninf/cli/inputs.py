@@ -7,10 +7,10 @@ from typing import BinaryIO
 
 import dyninf
 from dyninf.cli.common import CommandError, positive_count
+from dyninf.io.streams import COMPRESSORS
 
 STANDARD = "-"
 MODEL_HELP = "a .uai, .LG or .h5 model, plain or with .gz, .xz or .bz2; - reads standard input"
-_COMPRESSED = (".gz", ".xz", ".bz2")
 
 
 def add_model_options(parser: argparse.ArgumentParser, *, picks_up_evidence: bool) -> None:
@@ -43,7 +43,7 @@ def refuse_reading_twice(*names: str | None) -> None:
 
 
 def uncompressed(name: str) -> str:
-    return name.rpartition(".")[0] if name.lower().endswith(_COMPRESSED) else name
+    return name.rpartition(".")[0] if name.lower().endswith(tuple(COMPRESSORS)) else name
 
 
 def evidence_for(name: str, arguments: argparse.Namespace) -> str | None:

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dyninf import tuning
 from dyninf.video import Segmenter
 from dyninf.video.background import Background
 from dyninf.video.reading import Clip, ReadError, read_picture
 from dyninf.video.score_files import read_scores
 from dyninf.video.strokes import find_strokes
 from dyninf.video.writing import label_colours
-
-_BACKGROUND_SAMPLES, _BACKGROUND_FRAMES = 21, 300
 
 
 class Source:
@@ -69,10 +68,10 @@ class _Scores(Source):
                 f"the scores of frame {index} run from {scores.min():.3g} to {scores.max():.3g}, so they are not "
                 "probabilities: add --scores-are logits or --scores-are costs"
             )
+        if (classes := max(2, scores.shape[-1])) != len(self.colours):
+            raise ReadError(f"frame {index} has {classes} classes, but the first has {len(self.colours)}")
         if scores.shape[-1] == 1:  # of label 1
-            scores = np.dstack([(1 - scores).clip(0) if probabilities else np.zeros_like(scores), scores])
-        if scores.shape[-1] != len(self.colours):
-            raise ReadError(f"frame {index} has {scores.shape[-1]} classes, but the first has {len(self.colours)}")
+            scores = np.minimum(scores[..., 0], 1 if probabilities else np.inf)
         return {self._kind: scores}
 
     def finish(self, frames: int) -> None:
@@ -86,10 +85,10 @@ class _Motion(Source):
         samples: list[NDArray[Any]] = []
         stride = 1
         with contextlib.suppress(ReadError):  # reported when the segmentation gets there
-            for index, frame in enumerate(itertools.islice(clip, _BACKGROUND_FRAMES)):
+            for index, frame in enumerate(itertools.islice(clip, tuning.BACKGROUND_FRAMES)):
                 if index % stride == 0:
                     samples.append(clip.shown(frame))
-                if len(samples) > _BACKGROUND_SAMPLES:  # the length may be unknown, so thin them out on the way
+                if len(samples) > tuning.BACKGROUND_SAMPLES:  # the length may be unknown, so thin them out on the way
                     samples, stride = samples[::2], 2 * stride
         if len(samples) < 3:
             raise ReadError("--moving needs at least 3 frames to find the background")

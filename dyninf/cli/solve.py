@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import importlib
 import json
 import math
 import sys
@@ -100,9 +101,10 @@ def _plan(arguments: argparse.Namespace) -> list[dict[str, Path]]:
                 raise CommandError(f"two outputs would both be {path}")
             taken.add(path.resolve())
     if arguments.plot:
-        from dyninf.cli import solve_picture
+        importlib.import_module("dyninf.plot")  # it says what to install
+        from dyninf.cli import pictures
 
-        solve_picture.check_name(plans[0]["plot"])
+        pictures.check_name(plans[0]["plot"])
     return plans
 
 

@@ -1,10 +1,11 @@
-"""What raises a problem's bound, kills its labels, labels it, and picks where to branch."""
+"""Passes over a problem, which raise its bound, kill its labels and label it."""
 
 import math
 
 from dyninf import tuning
 from dyninf._jit import Bytes, Floats, argmin, chain, entry, inline, kernel, span
 from dyninf.exact.problem import add_along, lowest_along, take_out_lowest
+from dyninf.model.graph import NONE
 from dyninf.primal.move import Move, chosen_entry, costs_of, ends_of, table_of
 
 
@@ -132,24 +133,6 @@ def choose_in_turn(problem: Move, scratch: Floats) -> None:
 
 
 @entry
-def branching_variable(problem: Move, costs: Floats, gap: float) -> int:
-    """Of those with a choice left in `costs`, the one whose terms bear most on the gap; -1 if there is none."""
-    best, best_score = -1, -math.inf
-    for variable in range(problem.size):
-        record, live, score = problem.variables[variable], 0, 0.0
-        for cost in span(costs, record.at, record.count):
-            live += int(cost < math.inf)
-        for index in chain(problem.ends, record.first_end):
-            term, total = problem.ends[index].term, 0.0
-            for cost in table_of(problem, term):
-                total += min(cost, gap)
-            score += total / problem.terms[term].entries + min(problem.tables[chosen_entry(problem, term)], gap)
-        if live > 1 and score / live > best_score:
-            best, best_score = variable, score / live
-    return best
-
-
-@entry
 def widen(problem: Move, inside: Bytes, negligible: float, scratch: Floats) -> None:
     """Add to `inside` the variables of each cost that the choices pay, and pull in the terms on its border."""
     for variable in range(problem.size):
@@ -161,7 +144,7 @@ def widen(problem: Move, inside: Bytes, negligible: float, scratch: Floats) -> N
                 inside[end.variable] = 1
     for variable in range(problem.size):
         costs = costs_of(problem, variable)
-        for index in chain(problem.ends, problem.variables[variable].first_end if inside[variable] else -1):
+        for index in chain(problem.ends, problem.variables[variable].first_end if inside[variable] else NONE):
             for end in ends_of(problem, problem.ends[index].term):
                 if not inside[end.variable]:
                     _pull(problem, index, costs, span(scratch, 0, len(costs)))

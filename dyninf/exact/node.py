@@ -8,13 +8,16 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Floats, Ints32, Row
-from dyninf.exact.bounding import branching_variable, choose_in_turn, kill_dead_ends, sweep, widen
-from dyninf.exact.problem import bytes_of, choices_of, kill_half, pass_work
-from dyninf.exact.shrinking import Cutter, cut, number_components, remainder
+from dyninf.exact.bounding import choose_in_turn, kill_dead_ends, sweep, widen
+from dyninf.exact.branching import branching_variable, kill_part
+from dyninf.exact.problem import bytes_of, choices_of, pass_work
+from dyninf.exact.shrinking import Cutter, cut, remainder
+from dyninf.model.graph import NONE
 from dyninf.primal.chance import Chance
 from dyninf.primal.elimination import choose_backwards, fill_buckets, take_steps
 from dyninf.primal.move import Move, cost_of_choices
 from dyninf.primal.ordering import MOST_VARIABLES, Elimination, fit_elimination, plan
+from dyninf.primal.pieces import Pieces, split
 
 Lift = Callable[[Ints32], Ints32]  # from the choices of a smaller problem to those of its source
 Steps = Generator["Node | None", None, None]  # yields a child to solve first, or None after some work
@@ -28,7 +31,7 @@ def _lift_cut(variables: Ints32, starts: Ints32, labels: Ints32, others: Ints32,
     return lifted
 
 
-def _lift_component(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
+def _lift_part(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
     return np.where(inside, choices, others)
 
 
@@ -43,6 +46,7 @@ class Shared:
 
     def __init__(self, problem: Move, chance: Chance) -> None:
         self.chance, self.cutter, self.planner, self.work = chance, Cutter(), Elimination(partial=1), 0
+        self.pieces = Pieces()
         self.scratch = np.empty(int(problem.variables["count"][: problem.size].max(initial=0)))
 
 
@@ -79,7 +83,7 @@ class Node:
         kept = self.problem.variables[: self.problem.size]
         self.lifts.append(functools.partial(_lift_cut, kept["node"], kept["at"], self.problem.labels, others))
         self.held += others.nbytes + kept.nbytes + self.problem.labels.nbytes
-        self.shared.work += 100_000 + pass_work(source)
+        self.shared.work += tuning.EXACT_COPY_OVERHEAD + pass_work(source)
 
     def lifted(self, choices: Ints32) -> Ints32:
         for lift in reversed(self.lifts):
@@ -111,9 +115,11 @@ class Node:
             if not self.may_branch:
                 self.is_open = True
                 return
-            numbers = np.zeros(self.problem.size, np.int32)
-            if number_components(self.problem, numbers, numbers.copy()) > 1:
-                yield from self.solve_components(numbers)
+            pieces = self.shared.pieces
+            split(pieces, self.problem, np.ones(self.problem.size, np.uint8))
+            if pieces.count > 1:
+                members = pieces.members[: self.problem.size].copy()  # the children use the scratch too
+                yield from self.solve_pieces(np.split(members, pieces.starts[1 : pieces.count]))
                 return
             if self.may_confine and self.problem.size >= tuning.EXACT_SMALLEST_CONFINED:
                 self.may_confine = False
@@ -130,7 +136,7 @@ class Node:
             if not sweep(problem, passes, self.limit - self.slack, shared.scratch):
                 problem.excess = math.inf
                 return
-            shared.work += 20_000 + (2 * passes + 2) * pass_work(problem)
+            shared.work += tuning.EXACT_SWEEP_OVERHEAD + (2 * passes + 2) * pass_work(problem)
             yield None
             choose_in_turn(problem, shared.scratch)
             self.consider_choices()
@@ -159,10 +165,8 @@ class Node:
             return
         fit_elimination(planner, problem.size, problem.end_count + int(problem.terms["order"][0]) ** 2, 0, 0)
         # What its earlier children took says what more branching would cost.
-        budget = int(
-            tuning.EXACT_ELIMINATION_EAGERNESS
-            * (shared.work - self.started_at + tuning.EXACT_ELIMINATION_PASSES * (pass_work(problem) + 20_000))
-        )
+        passes = tuning.EXACT_ELIMINATION_PASSES * (pass_work(problem) + tuning.EXACT_SWEEP_OVERHEAD)
+        budget = int(tuning.EXACT_ELIMINATION_EAGERNESS * (shared.work - self.started_at + passes))
         entries = min(budget // 4, tuning.EXACT_MOST_ENTRIES)
         stop = shared.work + budget * tuning.EXACT_PLANNING_SHARE
         for _ in range(tuning.EXACT_ORDER_TRIES):
@@ -192,27 +196,32 @@ class Node:
         held = self.held + bytes_of(self.problem)
         return Node(self.shared, self.problem, costs, variables, self.limit - self.beside, slack, held)
 
-    def solve_components(self, numbers: Ints32) -> Steps:
-        """Solve each on its own, the small ones first."""
-        problem, sizes = self.problem, np.bincount(numbers)
-        choices, lifts = choices_of(problem).copy(), self.lifts
-        self.beside, self.rest = problem.excess, math.inf
-        for number in np.argsort(sizes, kind="stable")[1:]:
-            inside = numbers == number
-            self.lifts = [*lifts, functools.partial(_lift_component, inside, choices)]
-            child = self.child(problem.costs, np.flatnonzero(inside).astype(np.int32), self.slack * inside.mean())
-            child.may_branch = True
-            yield child
+    def solve_part(self, inside: Row, others: Ints32, slack: float) -> Generator["Node", None, "Node"]:
+        """Run a child on the variables marked `inside`, while the rest stand at `others`. Returns it."""
+        self.lifts.append(functools.partial(_lift_part, inside, others))
+        child = self.child(self.problem.costs, np.flatnonzero(inside).astype(np.int32), slack)
+        child.may_branch = True
+        yield child
+        self.lifts.pop()
+        return child
+
+    def solve_pieces(self, pieces: list[Ints32]) -> Steps:
+        """Solve each connected piece on its own, the small ones first."""
+        choices = choices_of(self.problem).copy()
+        self.beside, self.rest = self.problem.excess, math.inf
+        for members in sorted(pieces, key=len):
+            inside = np.zeros(len(choices), bool)
+            inside[members] = True
+            child = yield from self.solve_part(inside, choices, self.slack * inside.mean())
             if child.best is None:
                 return
             choices[inside] = child.best[inside]
             self.beside += child.limit
-        self.lifts = lifts
         self.consider(self.beside, choices)
 
     def confine(self) -> Steps:
         """CombiLP: solve only where the relaxation is undecided, and widen that until the rest agrees."""
-        problem, shared, lifts = self.problem, self.shared, self.lifts
+        problem, shared = self.problem, self.shared
         for _ in range(tuning.EXACT_CONFINING_PASSES):
             sweep(problem, 1, self.limit - self.slack, shared.scratch)
             shared.work += 2 * pass_work(problem)
@@ -230,11 +239,7 @@ class Node:
             count = int(inside.sum())
             if count > problem.size * tuning.EXACT_LARGEST_CONFINED:
                 return
-            self.lifts = [*lifts, functools.partial(_lift_component, inside, choices_of(problem).copy())]
-            child = self.child(problem.costs, np.flatnonzero(inside).astype(np.int32), self.slack / 2)
-            child.may_branch = True
-            yield child
-            self.lifts = lifts
+            child = yield from self.solve_part(inside, choices_of(problem).copy(), self.slack / 2)
             if child.best is None:
                 problem.excess = math.inf
                 return
@@ -246,13 +251,13 @@ class Node:
         """Solve the problem under a variable's best labels, and then kill those."""
         problem = self.problem
         variable = self.pick(problem.costs)
-        if variable < 0:
+        if variable == NONE:
             self.shrink(problem, problem.costs, None, problem.excess)
             return
         first, second = problem.costs.copy(), problem.costs.copy()
-        kill_half(problem, first, variable, True)
+        kill_part(problem, first, variable, True)
         self.beside = problem.excess
-        self.rest = problem.excess + kill_half(problem, second, variable, False)
+        self.rest = problem.excess + kill_part(problem, second, variable, False)
         yield from self.parts(first)
         self.shrink(problem, second, None, problem.excess)
 
@@ -265,7 +270,7 @@ class Node:
         while True:
             current = costs.copy()
             for variable, is_first in decisions:
-                kill_half(self.problem, current, variable, is_first)
+                kill_part(self.problem, current, variable, is_first)
             child = self.child(current, None, self.slack)
             child.may_confine = False
             yield child

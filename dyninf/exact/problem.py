@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints32, entry, inline, kernel, lowest, minimum, span, where
+from dyninf._jit import Floats, Ints32, entry, inline, kernel, lowest, minimum, span
 from dyninf.primal.move import END, TERM, VARIABLE, Move, costs_of, table_of
 
 
@@ -99,23 +99,3 @@ def normalise(problem: Move) -> None:
         problem.excess += take_out_lowest(costs_of(problem, variable))
     for term in range(problem.term_count):
         problem.excess += take_out_lowest(table_of(problem, term))
-
-
-@entry
-def kill_half(problem: Move, costs: Floats, variable: int, sparing_best: bool) -> float:
-    """Split a variable's live labels by cost, and kill one part in `costs`. Returns the other's least cost."""
-    own = costs_of(problem, variable)
-    row, live = span(costs, problem.variables[variable].at, len(own)), 0
-    for cost in row:
-        live += int(cost < math.inf)
-    last_cost, last = -math.inf, 0  # the worst of the best part
-    for _ in range(max(1, live // 4)):
-        cost, choice = math.inf, 0
-        for other in range(len(row)):
-            if (row[other] > last_cost or (row[other] == last_cost and other > last)) and row[other] < cost:
-                cost, choice = row[other], other
-        last_cost, last = cost, choice
-    for other in range(len(row)):
-        if (row[other] < last_cost or (row[other] == last_cost and other <= last)) != sparing_best:
-            row[other] = math.inf
-    return lowest(where(row < math.inf, own, math.inf))

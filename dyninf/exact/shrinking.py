@@ -1,4 +1,4 @@
-"""Smaller problems from larger ones: without dead labels, by connected component, or after elimination."""
+"""Smaller problems from larger ones: without dead labels, on some variables, or after elimination."""
 
 import math
 from typing import Annotated
@@ -12,13 +12,21 @@ from dyninf.primal.elimination import scope_of
 from dyninf.primal.move import Move, costs_of, ends_of, keep_term, stage_end, start_variable, table_of
 from dyninf.primal.ordering import Elimination
 
-_IMAGE = np.dtype([("variable", np.int32), ("degree", np.int32), ("stride", np.int32), ("stamp", np.int32)])
+_IMAGE = np.dtype(
+    [
+        ("live", np.int32),  # labels; 0 for a variable that is left out
+        ("variable", np.int32),  # in the copy, or NONE
+        ("degree", np.int32),  # its terms in the copy so far
+        ("stamp", np.int32),  # the latest term copied that holds it
+        ("stride", np.int32),  # in that term
+    ]
+)
 
 
 class Cutter(Struct):
     """Scratch for copying a problem."""
 
-    images: Annotated[Records, _IMAGE]  # each variable's place in the copy, or NONE; the rest is about that place
+    images: Annotated[Records, _IMAGE]  # of each variable
     orders: Ints32  # of each term, in the copy
     offsets: Ints32
     labels: int
@@ -47,13 +55,13 @@ def _measure(cutter: Cutter, source: Move, costs: Floats, variables: Ints32, cho
     cutter.labels = cutter.ends = cutter.entries = term_count = 0
     cutter.largest = 1
     for image in span(cutter.images, 0, source.size):
-        image.degree = 0
+        image.live = 0
     for variable in variables:
         record, live = source.variables[variable], 0
         for cost in span(costs, record.at, record.count):
             live += int(cost < math.inf)
         choices[variable] = argmin(span(costs, record.at, record.count))
-        cutter.images[variable].degree = max(live, 1)  # for now
+        cutter.images[variable].live = max(live, 1)
         cutter.labels += live
         for index in chain(source.ends, record.first_end):
             if source.terms[source.ends[index].term].first_end == index:
@@ -63,8 +71,8 @@ def _measure(cutter: Cutter, source: Move, costs: Floats, variables: Ints32, cho
     for term in span(terms, 0, term_count):
         order, entries = 0, 1
         for end in ends_of(source, term):
-            order += int(cutter.images[end.variable].degree > 1)
-            entries *= cutter.images[end.variable].degree
+            order += int(cutter.images[end.variable].live > 1)
+            entries *= cutter.images[end.variable].live
         if not entries:
             continue
         cutter.orders[term], terms[kept] = order, term
@@ -81,7 +89,7 @@ def _copy(
 ) -> None:
     for variable in variables:
         record, image = source.variables[variable], cutter.images[variable]
-        row, live = span(costs, record.at, record.count), image.degree
+        row, live = span(costs, record.at, record.count), image.live
         image.variable, image.degree, image.stride, image.stamp = target.size if live > 1 else NONE, 0, 0, NONE
         if live == 1:
             target.excess += row[choices[variable]]
@@ -171,24 +179,6 @@ def _new_term(cutter: Cutter, source: Move, term: int, target: Move) -> int:
     span(target.tables, target.table_size, entries)[:] = 0
     keep_term(target, order, entries)
     return target.term_count - 1
-
-
-@entry
-def number_components(problem: Move, numbers: Ints32, queue: Ints32) -> int:
-    """`numbers` must start at 0. They count from 1; returns the last."""
-    count = 0
-    for start in range(problem.size):
-        if not numbers[start]:
-            count += 1
-            queue[0], numbers[start], head, tail = start, count, 0, 1
-            while head < tail:
-                for index in chain(problem.ends, problem.variables[queue[head]].first_end):
-                    for end in ends_of(problem, problem.ends[index].term):
-                        if not numbers[end.variable]:
-                            queue[tail], numbers[end.variable] = end.variable, count
-                            tail += 1
-                head += 1
-    return count
 
 
 def remainder(elimination: Elimination, source: Move) -> Move:

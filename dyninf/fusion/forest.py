@@ -13,8 +13,8 @@ from dyninf import tuning
 from dyninf._jit import Bytes, Floats, Ints32, Struct, argmin, chain, entry, inline, kernel, lowest, span
 from dyninf.dual.region import Region, ends_around, enlist, fit_region, truncate
 from dyninf.dual.state import Dual, message_at
+from dyninf.fusion.generator import Generator, RunState
 from dyninf.fusion.inference import fresh_dual
-from dyninf.fusion.search import Generator, Search
 from dyninf.model.graph import NONE, Graph, is_decided, is_ruled_out, other_slot, rule_out, slots_of, unary_of
 from dyninf.model.potentials import add_slice, work_of
 from dyninf.model.potentials.base import COMPILED
@@ -38,18 +38,18 @@ class _Trees(Struct):
 class Forest(Generator):
     """The best labels for a random induced forest, all other nodes keeping theirs. Never worse, so "base" suffices."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        count = search.model.n_nodes
-        trees = _Trees(dual=fresh_dual(search), region=Region())
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        count = state.model.n_nodes
+        trees = _Trees(dual=fresh_dual(state), region=Region())
         fit_region(trees.region, count)
         for name in ("parent_slots", "frontier", "seen"):
             trees.reserve(name, count)
-        chance = new_chance(int(search.rng.integers(2**31)))
+        chance = new_chance(int(state.rng.integers(2**31)))
         while True:
-            trees.labels, trees.seen[:] = search.labels.copy(), 0
-            _grow(trees, search.rng.permutation(count).astype(np.int32), chance)
+            trees.labels, trees.seen[:] = state.labels.copy(), 0
+            _grow(trees, state.rng.permutation(count).astype(np.int32), chance)
             step = 0
-            while step < 2 * trees.region.size and search.seconds_left():
+            while step < 2 * trees.region.size and state.seconds_left():
                 step = _optimise(trees, step)
             check_failures(trees.dual.graph)
             yield trees.labels

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,26 +12,26 @@ from dyninf.api import Engine
 from dyninf.dual.region import Region, enlist, fit_region, truncate
 from dyninf.dual.state import Dual
 from dyninf.dual.sweeps import mplp, sweep
-from dyninf.fusion.search import Generator, Search, check_number
+from dyninf.fusion.generator import Generator, RunState, check_number
 from dyninf.model.graph import Graph
 from dyninf.model.potentials import work_of
 from dyninf.primal.propagation import decode, propagate_at_once, propagate_in_order
 from dyninf.primal.rounding import round_region
 
 
-def fresh_dual(search: Search) -> Dual:
+def fresh_dual(state: RunState) -> Dual:
     """With all messages 0."""
-    engine = Engine(search.model)
+    engine = Engine(state.model)
     engine._bulk.refresh()
     return engine._core.dual
 
 
-def _blocks(search: Search, graph: Graph, order: Ints32 | None = None) -> Iterator[Region]:
+def _blocks(state: RunState, graph: Graph, order: Ints32 | None = None) -> Iterator[Region]:
     """All nodes as one region, or as several if one call would hold up a time limit or Ctrl-C."""
     order = np.arange(graph.node_count, dtype=np.int32) if order is None else order
     region = Region()
     fit_region(region, graph.node_count)
-    while len(order) and search.seconds_left():
+    while len(order) and state.seconds_left():
         _take_block(graph, region, order)
         yield region
         order = order[region.size :]
@@ -63,10 +64,10 @@ def _round(dual: Dual, region: Region, labels: Ints32) -> None:
     round_region(dual, region, labels, False)
 
 
-def _rounded_steps(search: Search, step: Callable[[Dual, Region], None]) -> Iterator[Ints32]:
-    dual, labels = fresh_dual(search), search.labels.copy()
+def _rounded_steps(state: RunState, step: Callable[[Dual, Region], None]) -> Iterator[Ints32]:
+    dual, labels = fresh_dual(state), state.labels.copy()
     while True:
-        for region in _blocks(search, dual.graph):
+        for region in _blocks(state, dual.graph):
             step(dual, region)
             _round(dual, region, labels)
         yield labels
@@ -76,32 +77,32 @@ def _rounded_steps(search: Search, step: Callable[[Dual, Region], None]) -> Iter
 class TRWS(Generator):
     """One forward and backward pass of TRW-S (SRMP, above order 2)."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        return _rounded_steps(search, _trws_step)
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        return _rounded_steps(state, _trws_step)
 
 
 @dataclass(frozen=True)
 class MPLP(Generator):
     """One MPLP update of every factor."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        return _rounded_steps(search, _mplp_step)
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        return _rounded_steps(state, _mplp_step)
 
 
 @dataclass(frozen=True)
 class _BeliefPropagation(Generator):
     damping: float
+    _propagate: ClassVar[Any]
 
     def __post_init__(self) -> None:
         check_number("damping", self.damping, below=1)
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        propagate = propagate_in_order if isinstance(self, SequentialBP) else propagate_at_once
-        dual, labels = fresh_dual(search), search.labels.copy()
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        dual, labels = fresh_dual(state), state.labels.copy()
         outgoing = np.zeros(dual.graph.message_size)
         while True:
-            for region in _blocks(search, dual.graph):
-                propagate(dual, region, outgoing, float(self.damping))
+            for region in _blocks(state, dual.graph):
+                self._propagate(dual, region, outgoing, float(self.damping))
                 decode(dual, region, outgoing, labels)
             yield labels
 
@@ -111,6 +112,7 @@ class LoopyBP(_BeliefPropagation):
     """One parallel step of min-sum belief propagation. A message keeps the share `damping` of its old value."""
 
     damping: float = 0.5
+    _propagate = staticmethod(propagate_at_once)
 
 
 @dataclass(frozen=True)
@@ -118,11 +120,12 @@ class SequentialBP(_BeliefPropagation):
     """One forward and backward pass of min-sum belief propagation."""
 
     damping: float = 0.0
+    _propagate = staticmethod(propagate_in_order)
 
 
-def _advance(engine: Engine, search: Search) -> bool:
+def _advance(engine: Engine, state: RunState) -> bool:
     """Solve for about one pass over the graph. Returns whether the engine has more to do."""
-    seconds, slots = search.seconds_left(), engine._graph.slot_count
+    seconds, slots = state.seconds_left(), engine._graph.slot_count
     result = engine.solve(time_limit=seconds, callback=lambda at: at.messages >= slots)
     engine._bulk.refresh()
     return result.status in ("interrupted", "time_limit")
@@ -132,16 +135,16 @@ def _advance(engine: Engine, search: Search) -> bool:
 class Roundings(Generator):
     """The engine's messages, rounded as it solves; then its answer; then roundings in random orders."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        engine, labels = search.own_engine(), search.labels.copy()
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        engine, labels = state.own_engine(), state.labels.copy()
         dual = engine._core.dual
-        while _advance(engine, search):
-            for region in _blocks(search, dual.graph):
+        while _advance(engine, state):
+            for region in _blocks(state, dual.graph):
                 _round(dual, region, labels)
             yield labels
         yield engine._core.incumbent.labels[: len(labels)]
         while True:
-            for region in _blocks(search, dual.graph, search.rng.permutation(len(labels)).astype(np.int32)):
+            for region in _blocks(state, dual.graph, state.rng.permutation(len(labels)).astype(np.int32)):
                 _round(dual, region, labels)
             yield labels
 
@@ -150,11 +153,11 @@ class Roundings(Generator):
 class History(Generator):
     """The columns of `Engine.label_history`, now and after each step of a solve. It ends when the solve does."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        engine, awake = search.own_engine(), True
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        engine, awake = state.own_engine(), True
         yield from _history(engine)
         while awake:
-            awake = _advance(engine, search)
+            awake = _advance(engine, state)
             yield from _history(engine)
 
 

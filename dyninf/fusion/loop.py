@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from dyninf._jit import Ints, Ints32, Records, clock
 from dyninf.api import Engine
-from dyninf.fusion.search import Generator, Search
+from dyninf.fusion.generator import Generator, RunState
 from dyninf.fusion.simple import cheapest_labels
 from dyninf.model import Model, checks
 from dyninf.model.model import model_of
@@ -40,11 +40,11 @@ class Outcome:
 class _FromUser(Generator):
     source: UserProposals
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        source, model = self.source, search.model
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        source, model = self.source, state.model
         if callable(source):
             function = source
-            source = (function(search.labels.astype(np.int64).reshape(model.shape)) for _ in itertools.count())
+            source = (function(state.labels.astype(np.int64).reshape(model.shape)) for _ in itertools.count())
         for number, proposal in enumerate(source, 1):
             yield model._labelling(f"proposal {number}", proposal)
 
@@ -106,13 +106,13 @@ def run(
 
     fuser = Fuser(costs._graph, labels, operator, checks.as_whole_number("depth", depth, 1), _LONGEST_MOVE)
     source = model if isinstance(model, Engine) else None
-    search = Search(costs, source, fuser.labels, np.random.default_rng(seed), deadline)
-    proposals = generator._proposals(search)
+    state = RunState(costs, source, fuser.labels, np.random.default_rng(seed), deadline)
+    proposals = generator._proposals(state)
     trace, idle = [(clock() - started, fuser.energy)], 0
     status: Status | None = None
     while status is None:
         costs._check_failures()
-        if not search.seconds_left():
+        if not state.seconds_left():
             status = "time_limit"
         elif idle >= m_max:
             status = "stalled"
@@ -121,8 +121,8 @@ def run(
         elif (proposal := next(proposals, None)) is None:
             status = "exhausted"
         else:
-            idle = 0 if fuser.fuse(proposal, seconds=search.seconds_left()) else idle + 1
-            search.labels = fuser.labels
+            idle = 0 if fuser.fuse(proposal, seconds=state.seconds_left()) else idle + 1
+            state.labels = fuser.labels
             trace.append((clock() - started, fuser.energy))
     best = fuser.labels.astype(np.int64).reshape(costs.shape)
     return Outcome(best, fuser.energy, len(trace) - 1, status, clock() - started, np.array(trace, _TRACE))

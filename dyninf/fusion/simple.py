@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dyninf._jit import Floats, Ints32, argmin, entry, span
-from dyninf.fusion.search import Generator, Search, check_number
+from dyninf.fusion.generator import Generator, RunState, check_number
+from dyninf.io.dense import constrained_unaries
 from dyninf.model import Model, checks
 from dyninf.model.arrays import starts_of
 from dyninf.model.graph import Graph, rule_out, unary_of
@@ -19,10 +20,10 @@ from dyninf.model.limits import MAX_NODES
 class Expansion(Generator):
     """Each label in turn, for every node that has it."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        counts = search.model.label_counts
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        counts = state.model.label_counts
         for alpha in itertools.cycle(range(counts.max(initial=1))):
-            yield np.where(alpha < counts, np.int32(alpha), search.labels)
+            yield np.where(alpha < counts, np.int32(alpha), state.labels)
 
     def _patience(self, most_labels: int) -> int:
         return max(1, most_labels)
@@ -32,13 +33,13 @@ class Expansion(Generator):
 class Swap(Generator):
     """For each pair of labels in turn, the nodes with one are offered the other."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        counts = search.model.label_counts
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        counts = state.model.label_counts
         while True:
             for alpha, beta in itertools.combinations(range(counts.max(initial=2)), 2):
-                proposal = search.labels.copy()
-                proposal[search.labels == beta] = alpha
-                proposal[(search.labels == alpha) & (beta < counts)] = beta
+                proposal = state.labels.copy()
+                proposal[state.labels == beta] = alpha
+                proposal[(state.labels == alpha) & (beta < counts)] = beta
                 yield proposal
 
     def _patience(self, most_labels: int) -> int:
@@ -49,10 +50,10 @@ class Swap(Generator):
 class Uniform(Generator):
     """A random label for each node."""
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        counts = search.model.label_counts
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        counts = state.model.label_counts
         while True:
-            yield search.rng.integers(counts, dtype=np.int32)
+            yield state.rng.integers(counts, dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ class LocalMarginals(Generator):
     def __post_init__(self) -> None:
         check_number("temperature", self.temperature)
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        return _samples(search, _constrained_unaries(search.model), self.temperature)
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        return _samples(state, constrained_unaries(state.model), self.temperature)
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class BlurredMarginals(Generator):
         check_number("temperature", self.temperature)
         check_number("sigma", self.sigma)
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        return _samples(search, _blurred_unaries(search.model, self.sigma, self.shape).reshape(-1), self.temperature)
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        return _samples(state, _blurred_unaries(state.model, self.sigma, self.shape).reshape(-1), self.temperature)
 
 
 @dataclass(frozen=True)
@@ -100,19 +101,19 @@ class BlurredUniform(Generator):
         if self.radius is not None:
             check_number("radius", self.radius)
 
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
-        centres = _blurred_unaries(search.model, self.sigma, self.shape).argmin(axis=1)
-        count = search.model._graph.most_labels
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
+        centres = _blurred_unaries(state.model, self.sigma, self.shape).argmin(axis=1)
+        count = int(state.model.label_counts.max())
         radius = int(min(1.5 * self.sigma if self.radius is None else self.radius, count))
         low, high = np.maximum(centres - radius, 0), np.minimum(centres + radius + 1, count)
-        for anything in Uniform()._proposals(search):
-            yield search.rng.integers(low, high, dtype=np.int32)
+        for anything in Uniform()._proposals(state):
+            yield state.rng.integers(low, high, dtype=np.int32)
             yield anything
 
 
-def _samples(search: Search, costs: Floats, temperature: float) -> Iterator[Ints32]:
+def _samples(state: RunState, costs: Floats, temperature: float) -> Iterator[Ints32]:
     """Overwrites `costs` with one running sum of all the nodes' odds, in which each draw is looked up."""
-    counts = search.model.label_counts
+    counts = state.model.label_counts
     starts = starts_of(counts)[:-1]
     lowest = np.minimum.reduceat(costs, starts)
     costs[np.repeat(lowest == math.inf, counts)] = 0
@@ -127,7 +128,7 @@ def _samples(search: Search, costs: Floats, temperature: float) -> Iterator[Ints
     high = running[starts + counts - 1]
     low, last = np.append(0, high)[:-1], np.nextafter(high, 0)
     while True:
-        draws = np.minimum(search.rng.uniform(low, high), last)
+        draws = np.minimum(state.rng.uniform(low, high), last)
         yield (np.searchsorted(running, draws, side="right") - starts).astype(np.int32)
 
 
@@ -143,7 +144,7 @@ def _blurred_unaries(model: Model, sigma: float, shape: tuple[int, ...] | None) 
         raise ValueError(f"cannot blur a grid of shape {sides}: the model has {model.n_nodes} nodes")
     if np.ptp(model.label_counts):
         raise ValueError("blurring needs the same number of labels at every node")
-    costs = _constrained_unaries(model).reshape(model.n_nodes, -1)
+    costs = constrained_unaries(model).reshape(model.n_nodes, -1)
     forbidden = costs == math.inf
     dearest = costs.max(axis=1, where=~forbidden, initial=-math.inf, keepdims=True)
     np.copyto(costs, np.where(dearest > -math.inf, dearest, 0), where=forbidden)
@@ -153,26 +154,10 @@ def _blurred_unaries(model: Model, sigma: float, shape: tuple[int, ...] | None) 
     return costs
 
 
-def _constrained_unaries(model: Model) -> Floats:
-    costs = np.empty(model.label_counts.sum())
-    _write_unaries(model._graph, costs)
-    return costs
-
-
 def cheapest_labels(model: Model) -> Ints32:
     labels = np.empty(model.n_nodes, np.int32)
     _write_cheapest(model._graph, np.empty(model._graph.most_labels), labels)
     return labels
-
-
-@entry
-def _write_unaries(graph: Graph, costs: Floats) -> None:
-    at = 0
-    for node in range(graph.node_count):
-        row = span(costs, at, graph.nodes[node].count)
-        row[:] = unary_of(graph, node)
-        rule_out(graph, node, row)
-        at += len(row)
 
 
 @entry

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from dyninf.io.atomic import replacing
-from dyninf.io.source import FormatError
+from dyninf.io.streams import FormatError
 
 VERSION = 1
 _MAGIC = b"dyninf snapshot\n"

@@ -3,7 +3,8 @@
 import numpy as np
 
 from dyninf._jit import Ints
-from dyninf.io.source import ANY_INTEGER, FormatError, Source
+from dyninf.io.source import ANY_INTEGER, Source
+from dyninf.io.streams import FormatError
 
 
 def _error_at(source: Source, index: int, cause: str) -> FormatError:

@@ -14,13 +14,14 @@ from dyninf.dual.state import set_height
 from dyninf.engine.core import Core, new_core
 from dyninf.engine.dirty import rescore_dirty
 from dyninf.engine.rounds import SCHEDULES
+from dyninf.io.dense import products
+from dyninf.io.potentials import pack_mixed
 from dyninf.model import Model, checks, storage
 from dyninf.model.arrays import starts_of
 from dyninf.model.graph import NONE, Graph
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import COMPILED, POTTS, TABLE, Packed
 from dyninf.model.potentials.base import pack_formula
-from dyninf.model.potentials.table import pack_tables
 from dyninf.primal.incumbent import set_label
 
 _EFFORTS = {"halo": 2**30, "rounds": 2**14, "sweeps": 2**14, "idle": 2**14, "asleep": 1, "fine": 1}  # and the most
@@ -159,9 +160,7 @@ def _graph_from(contents: Contents) -> Graph:
         np.array_equal(np.sort(free_ids), np.flatnonzero(~live)) and not orders[~live].any(), "the removed factors"
     )
     records = packed.records[potentials[live]]
-    with np.errstate(over="ignore"):
-        entries = np.multiply.reduceat(np.append(scope_counts, 1.0), starts_of(orders)[:-1])
-    entries[orders == 0] = 1
+    entries = products(scope_counts, orders)
     fits = np.where(records["kind"] == TABLE, records["entries"] == entries[live], orders[live] == 2)
     _require((fits | (records["kind"] == POTTS)) & ((weights[live] >= 0) | (records["forbids"] == 0)), "the potentials")
 
@@ -186,11 +185,8 @@ def _potentials_from(contents: Contents) -> Packed:
     is_table, caps = kinds == TABLE, contents.floats("caps", len(kinds), finite=True)
     sizes = contents.integers("table_sizes", len(kinds), 0, 2**31 * is_table)
     _require((caps >= 0) & (caps <= MAX_LABELS**2) & ((kinds != POTTS) | (caps == 1)), "the caps")
-    packed = pack_tables(checks.as_costs("tables", contents.floats("tables", int(sizes.sum()), finite=False)), sizes)
-    formulas = {"kind": kinds, "cap": caps, "magnitude": caps, "typical": np.minimum(caps, 1), "low": 0 * caps}
-    for name, values in formulas.items():
-        packed.records[name][~is_table] = values[~is_table]
-    return packed
+    tables = checks.as_costs("tables", contents.floats("tables", int(sizes.sum()), finite=False))
+    return pack_mixed(kinds, caps, tables, sizes)
 
 
 def core_from(contents: Contents) -> tuple[Core, Row]:

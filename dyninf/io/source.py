@@ -9,8 +9,6 @@ from dyninf._jit import Ints
 from dyninf.io.streams import COMPRESSORS, File, FormatError, name_of, unpacked
 from dyninf.io.tokens import Cursor, read_integers, skip_token
 
-__all__ = ["ANY_INTEGER", "BATCH", "FormatError", "Source"]
-
 BATCH = 1 << 20  # tokens a kernel call, so that Ctrl-C is heard between calls
 ANY_INTEGER = 2**63 - 1
 

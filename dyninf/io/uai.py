@@ -7,7 +7,8 @@ import numpy as np
 from dyninf._jit import Floats, Ints
 from dyninf.io import factors as scan
 from dyninf.io.decimals import powers_of_ten
-from dyninf.io.source import BATCH, FormatError, Source
+from dyninf.io.source import BATCH, Source
+from dyninf.io.streams import FormatError
 from dyninf.model.limits import MAX_COST, MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_TABLE_SIZE
 
 # A label of a variable in some table takes bytes of the file, but any other label takes only

@@ -1,4 +1,4 @@
-"""What the plots share: their axes, and where nodes and factors go on them."""
+"""What the plots share: their axes, and where nodes go on them."""
 
 import math
 from typing import Any
@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
-
-import dyninf
 
 Ints = NDArray[np.int64]
 
@@ -44,9 +42,3 @@ def picture(values: NDArray[Any]) -> NDArray[np.float64]:
     image = np.full((rows.max() + 1, columns.max() + 1), np.nan)
     image[rows, columns] = values.reshape(-1)
     return image
-
-
-def incidences(engine: dyninf.Engine, factors: Ints) -> tuple[Ints, Ints]:
-    """For each node of each scope: its factor's place in `factors`, and the node."""
-    orders, slots = engine._slots_of(factors)
-    return np.repeat(np.arange(len(factors)), orders), engine._graph.slots["node"][slots].astype(np.int64)

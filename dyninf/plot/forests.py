@@ -12,7 +12,8 @@ from scipy.sparse import csgraph
 import dyninf
 from dyninf.model import checks
 from dyninf.model.view import Selection
-from dyninf.plot.canvas import axes, incidences, note, pixels, require
+from dyninf.plot.canvas import axes, note, pixels, require
+from dyninf.search.space import incidences
 
 
 def forest(
@@ -34,7 +35,7 @@ def forest(
     spokes: Any = np.stack([points[ends], middles[places]], axis=1)
     scored = (scores.factors[chosen.factors] + np.bincount(places, scores.nodes[ends], len(middles)) > 0)[places]
 
-    ax, shown = axes(ax), points[engine._node_ids(nodes).reshape(-1)]
+    ax, shown = axes(ax), points[checks.as_selection("nodes", nodes, engine.shape).reshape(-1)]
     width = float(np.clip(30 / np.sqrt(len(shown) + 1), 0.2, 1.5))
     ax.add_collection(LineCollection(spokes[~scored], colors="0.7", linewidths=width, label="no score"))
     ax.add_collection(LineCollection(spokes[scored], colors="tab:red", linewidths=1.5 * width, label="a score"))

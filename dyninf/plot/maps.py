@@ -11,7 +11,8 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 import dyninf
-from dyninf.plot.canvas import axes, incidences, note, picture, require
+from dyninf.plot.canvas import axes, note, picture, require
+from dyninf.search.space import incidences
 
 _INFINITE = "cyan"
 _DECADES = 6  # of a heatmap: what lies further down is mostly rounding

@@ -7,8 +7,6 @@ from dyninf._jit import Floats, Ints, Struct, chain, inline, kernel, span
 from dyninf.primal.chance import Chance, uniform
 from dyninf.primal.move import Move, chosen_entry, ends_of
 
-_HOPELESS = 9.0  # temperatures: a step this far up is not even tried
-
 
 class Annealer(Struct):
     fields: Floats  # of each candidate: its cost with all its terms, given the other choices
@@ -77,15 +75,16 @@ def anneal(annealer: Annealer, move: Move, chance: Chance, work: int, heated: bo
     annealer.work = 0
     while annealer.work < work:
         left = 1 - annealer.work / work
-        temperature = hottest * (left + tuning.FINAL_TEMPERATURE) if heated and left > 0.03 else 0.0
+        temperature = hottest * (left + tuning.FINAL_TEMPERATURE) if heated and left > tuning.DESCENT_SHARE else 0.0
+        hopeless = tuning.HOPELESS_STEP * temperature
         for index in range(move.size):
             variable = move.variables[index]
             first = variable.choice
             for choice in range(variable.count):
                 step = fields[variable.at + choice] - fields[variable.at + variable.choice]
-                if choice == first or step >= _HOPELESS * temperature:
+                if choice == first or step >= hopeless:
                     continue
                 annealer.work += 12
-                if step < -_HOPELESS * temperature or uniform(chance) * (1 + math.exp(step / temperature)) < 1:
+                if step < -hopeless or uniform(chance) * (1 + math.exp(step / temperature)) < 1:
                     _change(annealer, move, index, choice)
         annealer.work += 3 * move.label_count + 20

@@ -7,7 +7,7 @@ from dyninf._jit import Bytes, clock, entry
 from dyninf.primal.chance import Chance, new_chance
 from dyninf.primal.elimination import eliminate
 from dyninf.primal.flipper import Flipper, flip
-from dyninf.primal.move import Move
+from dyninf.primal.move import Move, fit_move
 from dyninf.primal.ordering import MOST_VARIABLES, Elimination, fit_elimination
 from dyninf.primal.pieces import Pieces, cut_out, paste, split
 from dyninf.primal.program import solve_program
@@ -20,10 +20,11 @@ class PieceSolver:
         self._move, self._pieces = move, Pieces(piece=Move(incumbent=move.incumbent))
         self._elimination, self._chance, self._flipper = Elimination(), new_chance(0), flipper
 
-    def solve(self, is_open: Bytes, deadline: float) -> bool:
-        """Improve the choices of the open variables. Returns whether they are optimal, given the others."""
+    def solve(self, is_open: Bytes, deadline: float) -> None:
+        """Improve the choices of the open variables: given the time, to their optimum under the others."""
         move, pieces = self._move, self._pieces
         split(pieces, move, is_open)
+        fit_move(pieces.piece, move.size, move.label_count, move.end_count, move.table_size)
         largest = max(tuning.PIECE_LARGEST_TABLE, int(move.variables["count"][: move.size].max(initial=0)))
         fit_elimination(
             self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.PIECE_ENTRIES
@@ -39,10 +40,9 @@ class PieceSolver:
                 break
             cut_out(pieces, move, index)
             stop = clock() + seconds
-            flip(self._flipper, pieces.piece, 2, stop)  # cut short, HiGHS often returns its start
-            is_solved[index] = solve_program(pieces.piece, stop - clock()).is_optimal
+            flip(self._flipper, pieces.piece, tuning.PIECE_FLIP_DEPTH, stop)  # cut short, HiGHS often returns its start
+            solve_program(pieces.piece, stop - clock())
             paste(pieces, move, index)
-        return bool(is_solved.all())
 
 
 @entry

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from dyninf import tuning
 from dyninf._jit import Floats, Ints32, Records, Struct, argmin, chain, entry, inline, kernel, lowest, span
 from dyninf.model.graph import NONE
 from dyninf.primal.chance import Chance, uniform
@@ -124,7 +125,7 @@ def _rate(elimination: Elimination, move: Move, chance: Chance, variable: int, l
                 other = links[onward].variable
                 missing -= int(other != variable and vertices[other].stamp == elimination.stamp)
                 looked += 1
-                if looked > 8 * _WIDEST:  # a hub
+                if looked > tuning.HUB_LINKS:
                     break
             elimination.work += 2 * looked
     _set_priority(elimination, variable, missing + 0.5 * degree + 2 * uniform(chance))

@@ -2,15 +2,7 @@
 
 from dyninf._jit import Bytes, Ints32, Struct, chain, entry, kernel, span
 from dyninf.model.graph import NONE
-from dyninf.primal.move import (
-    Move,
-    costs_of,
-    ends_of,
-    fit_move,
-    keep_term,
-    stage_end,
-    start_variable,
-)
+from dyninf.primal.move import Move, costs_of, ends_of, keep_term, stage_end, start_variable
 
 
 class Pieces(Struct):
@@ -22,9 +14,9 @@ class Pieces(Struct):
 
 
 def split(pieces: Pieces, move: Move, is_open: Bytes) -> None:
+    """Sets `members`, `starts` and `count`."""
     for name in ("members", "starts", "rank"):
         pieces.reserve(name, move.size + 1, 0)
-    fit_move(pieces.piece, move.size, move.label_count, move.end_count, move.table_size)
     _find_pieces(pieces, move, is_open)
 
 
@@ -55,7 +47,7 @@ def _members_of(pieces: Pieces, index: int) -> Ints32:
 
 @entry
 def cut_out(pieces: Pieces, move: Move, index: int) -> None:
-    """Make `pieces.piece` the piece with this index, at the move's choices."""
+    """Make `pieces.piece` the piece with this index, at the move's choices. It needs the move's room."""
     piece = pieces.piece
     piece.size = piece.label_count = piece.term_count = piece.end_count = piece.table_size = 0
     for variable in _members_of(pieces, index):

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,16 +15,11 @@ _GAP = 1e-6  # in those units
 _POLL_SECONDS, _GRACE_SECONDS = 0.02, 0.1
 
 
-class Outcome(NamedTuple):
-    bound: float  # on `cost_of_choices`, as far as HiGHS's tolerances can be trusted
-    is_optimal: bool
-
-
-def solve_program(move: Move, seconds: float = math.inf) -> Outcome:
+def solve_program(move: Move, seconds: float = math.inf) -> None:
     """Improve the choices of a tabulated move, with any candidate counts. HiGHS starts from them."""
     deadline, start_cost = clock() + seconds, cost_of_choices(move)
     if start_cost == 0 or seconds <= 0:  # no cost of a move is negative
-        return Outcome(0.0, start_cost == 0)
+        return
     import highspy
 
     variables, unit = move.variables[: move.size], start_cost / _START_COST
@@ -48,18 +43,13 @@ def solve_program(move: Move, seconds: float = math.inf) -> Outcome:
     start.col_value = np.bincount(chosen, minlength=len(costs)).astype(float)
     highs.setSolution(start)
 
-    values, returned = _run(highs, deadline)
+    values = _run(highs, deadline)
     if values is not None:
         taken = np.flatnonzero(values[: firsts[-1]] > 0.5)
         if np.array_equal(np.searchsorted(firsts, taken, "right") - 1, np.arange(move.size)):
             variables["choice"] = taken - firsts[:-1]
         if cost_of_choices(move) >= start_cost:
             variables["choice"] = choices
-    status = highs.getModelStatus() if returned else None
-    if status not in (highspy.HighsModelStatus.kOptimal, highspy.HighsModelStatus.kTimeLimit):
-        return Outcome(0.0, False)
-    bound, cost = max(0.0, (highs.getInfo().mip_dual_bound - _GAP) * unit), cost_of_choices(move)
-    return Outcome(min(bound, cost), status == highspy.HighsModelStatus.kOptimal)
 
 
 def _constraints(move: Move) -> tuple[Any, Row]:
@@ -91,10 +81,10 @@ def _constraints(move: Move) -> tuple[Any, Row]:
     return matrix, np.concatenate([firsts[:-1] + variables["choice"], firsts[-1] + terms["at"] + steps.astype(int)])
 
 
-def _run(highs: Any, deadline: float) -> tuple[Row | None, bool]:
-    """The best solution, and whether HiGHS has returned.
+def _run(highs: Any, deadline: float) -> Row | None:
+    """The best solution found.
 
-    It can go seconds without a look at the clock or at its callbacks. So it runs on a thread, which
+    HiGHS can go seconds without a look at the clock or at its callbacks. So it runs on a thread, which
     Ctrl-C and the deadline leave behind to stop when it next looks.
     """
     found: list[Row | None] = [None]
@@ -116,8 +106,8 @@ def _run(highs: Any, deadline: float) -> tuple[Row | None, bool]:
         threading.Thread(target=run, name="dyninf-highs").start()
         while not returned.wait(_POLL_SECONDS):
             if clock() > deadline + _GRACE_SECONDS:
-                return found[0], False
+                return found[0]
     finally:
         abandoned.set()
     solution = highs.getSolution()
-    return np.array(solution.col_value) if solution.value_valid else found[0], True
+    return np.array(solution.col_value) if solution.value_valid else found[0]

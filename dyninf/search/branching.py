@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints
 from dyninf.api import Engine
 from dyninf.model import Model, checks
-from dyninf.search.space import Space, end_to_end
+from dyninf.search.space import Space, incidences
 
 Branching = Callable[[Engine, Ints], int | tuple[int, ArrayLike]]
 """Given a subproblem's engine and its nodes with two or more labels left: one of those nodes, and
@@ -19,9 +19,9 @@ class LargestGap:
     """The default rule for `model`: the node with the largest sum of scores, its own and its factors'."""
 
     def __init__(self, model: Model | Engine) -> None:
-        scopes = model.scopes()
-        self._nodes = end_to_end(scopes)
-        self._factors = np.repeat(model.factors, list(map(len, scopes)))
+        factors = model.factors
+        indices, self._nodes = incidences(model, factors)
+        self._factors = factors[indices]
 
     def __call__(self, engine: Engine, undecided: Ints) -> int:
         scores = engine.scores()

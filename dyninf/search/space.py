@@ -16,6 +16,13 @@ def end_to_end(rows: Row | list[Row]) -> Row:
     return np.concatenate(rows) if isinstance(rows, list) else rows.reshape(-1)
 
 
+def incidences(model: Model | Engine, factors: Ints) -> tuple[Ints, Ints]:
+    """For each node of each scope: its factor's index in `factors`, and the node."""
+    scopes = model.scopes(factors)
+    orders = list(map(len, scopes)) if isinstance(scopes, list) else scopes.shape[1]
+    return np.repeat(np.arange(len(factors)), orders), end_to_end(scopes)
+
+
 class Subproblem:
     """Its parent with some labels forbidden and some clamped, all given as places in `Space`."""
 

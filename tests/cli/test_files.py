@@ -44,6 +44,12 @@ def test_convert_keeps_the_energy(run):
     assert (result["labels"], result["energy"]) == ([1, 2], pytest.approx(-2.48490665))
 
 
+def test_convert_prints_nothing_of_a_model_that_it_refuses(run):
+    printed = run("convert - - --format lg", 1, "MARKOV 2 2 2 1 2 0 1 4 0 0 0 -800")
+    assert "underflows" in printed.err
+    assert not printed.out
+
+
 def test_energy_checks_a_result(run):
     run("solve a.uai --best 2 -o out")
     energies = json.loads(run("energy a.uai out --json").out)
@@ -145,13 +151,15 @@ def test_a_picture_that_needs_tex_is_refused_before_the_work(run, command):
     assert not printed.out
 
 
-def test_a_picture_that_fails_leaves_the_old_one(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("command", ["solve a.uai --plot", "demo -o"])
+def test_a_picture_that_fails_leaves_the_old_one(run, tmp_path, monkeypatch, command):
     pytest.importorskip("matplotlib")
+    pytest.importorskip("skimage")
 
     def fill_the_disk(*_, **__):
         raise OSError("no space left")
 
     monkeypatch.setattr("matplotlib.backends.backend_svg.RendererSVG.finalize", fill_the_disk)
     saved(tmp_path, "a.svg", "old")
-    assert "no space left" in run("solve a.uai --plot a.svg", 1).err
+    assert "no space left" in run(f"{command} a.svg", 1).err
     assert (tmp_path / "a.svg").read_text() == "old"

@@ -208,6 +208,12 @@ def test_refusals_touch_nothing(line, cause, capsys):
     assert files() == before
 
 
+@pytest.mark.parametrize("option", ["--scores-are logits", "--keep-scribbles"])
+def test_options_that_do_not_go_together_are_wrong_arguments(option, capsys):
+    assert segment(f"in --moving {option}") == 2
+    assert "needs --s" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", ["c.avi", "c.mkv"])
 def test_a_truncated_clip_keeps_its_frames(name, capsys):
     encode(name, "ffv1")

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import dyninf
 from dyninf import fusion, tuning
-from dyninf.fusion.search import Search
+from dyninf.fusion.generator import RunState
 from tests.support import examples, strategies
 from tests.support.oracle import Factor, Potential, Problem
 
@@ -21,7 +21,7 @@ SIMPLE = [fusion.Expansion(), fusion.Swap(), fusion.Uniform(), fusion.LocalMargi
 
 def proposals(model, generator, count, labels=None):
     labels = np.zeros(model.n_nodes, np.int32) if labels is None else np.array(labels, np.int32)
-    search = Search(model, None, labels, np.random.default_rng(0), np.inf)
+    search = RunState(model, None, labels, np.random.default_rng(0), np.inf)
     return np.array([proposal.copy() for proposal in itertools.islice(generator._proposals(search), count)])
 
 

@@ -1,11 +1,12 @@
 """The fusion operators, against brute force over the move space and against thinqpbo."""
 
 import itertools
+import queue
 import signal
-import threading
 
 import numpy as np
 import pytest
+from highspy import Highs, HighsModelStatus
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -157,24 +158,21 @@ def test_ilp_is_optimal_where_elimination_is_not():
 
 
 @given(moves(strategies.MODERATE))
-def test_highs_proves_the_optimum_of_any_move(move):
+def test_highs_finds_the_optimum_of_any_move(move):
     problem, inputs = move
     first, *others = inputs.astype(np.int32)
     fuser = Fuser(problem.model()._graph, first)
     fuser._span(others)
-    bound, is_optimal = solve_program(fuser._move)
-    assert is_optimal
-    assert 0 <= cost_of_choices(fuser._move) - bound <= 1e-9 * fuser._move.excess
+    solve_program(fuser._move)
     adopt(fuser._move)
     assert fuser.energy == pytest.approx(best_in_move(problem, inputs))
 
 
-def test_highs_cut_short_claims_no_proof():
+def test_highs_cut_short_is_never_worse():
     fuser = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32))
     fuser._span([np.ones(70, np.int32)])
-    bound, is_optimal = solve_program(fuser._move, 0.2)
-    assert not is_optimal
-    assert 0 <= bound < cost_of_choices(fuser._move) <= fuser._move.excess + 1e-9
+    solve_program(fuser._move, 0.2)
+    assert cost_of_choices(fuser._move) <= fuser._move.excess + 1e-9
 
 
 @given(moves(strategies.PLAIN, most=3), st.integers(1, 4))
@@ -282,17 +280,19 @@ def test_the_short_way_for_pairwise_moves_agrees_with_the_general_one(potential)
         assert short.energy == model.energy(short.labels) == pytest.approx(general.energy)
 
 
-def test_ctrl_c_stops_highs():
-    fuser = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32))
+def test_ctrl_c_stops_highs(monkeypatch):
+    fuser, run, stopped = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32)), Highs.run, queue.Queue()
+
+    def press_and_run(highs):
+        signal.raise_signal(signal.SIGINT)
+        run(highs)
+        stopped.put(highs.getModelStatus())
+
+    monkeypatch.setattr(Highs, "run", press_and_run)
     fuser._span([np.ones(70, np.int32)])
-    solve_program(fuser._move, 0.01)  # loads everything
-    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            solve_program(fuser._move, 30)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        solve_program(fuser._move, 600)
+    assert stopped.get() == HighsModelStatus.kInterrupt
 
 
 @pytest.mark.parametrize("operator", ["lazy", "ilp"])

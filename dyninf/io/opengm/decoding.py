@@ -6,12 +6,13 @@ import numpy as np
 
 from dyninf._jit import Ints, Row
 from dyninf.io.opengm.functions import EXPLICIT, Functions, decode_functions, split_records
+from dyninf.io.potentials import pack_mixed
 from dyninf.io.streams import Allowance, FormatError
 from dyninf.model import Model, checks, storage
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.limits import MAX_LABELS
 from dyninf.model.potentials.base import POTTS, TABLE, pack_formula
-from dyninf.model.potentials.table import Table, pack_tables
+from dyninf.model.potentials.table import Table
 
 
 def model_from(datasets: dict[str, Row], allowance: Allowance) -> Model:
@@ -102,12 +103,9 @@ def _add_factors(model: Model, orders: Ints, nodes: Ints, functions: Functions, 
     keys = functions.kinds + 1j * np.where(functions.kinds == TABLE, np.arange(len(functions.kinds)), functions.caps)
     _, first, potentials = np.unique(keys[chosen], return_index=True, return_inverse=True)
     used = chosen[first]
-    sizes, is_formula = functions.sizes[used], functions.kinds[used] != TABLE
-    packed = pack_tables(functions.tables[ranges(starts_of(functions.sizes)[used], sizes)], sizes)
-    caps = functions.caps[used][is_formula]
-    fields = {"kind": functions.kinds[used][is_formula], "cap": caps, "magnitude": caps, "typical": np.minimum(caps, 1)}
-    for name, values in (fields | {"low": 0 * caps, "forbids": 0 * caps}).items():
-        packed.records[name][is_formula] = values
+    sizes = functions.sizes[used]
+    tables = functions.tables[ranges(starts_of(functions.sizes)[used], sizes)]
+    packed = pack_mixed(functions.kinds[used], functions.caps[used], tables, sizes)
     weights = checks.as_weights("weights", functions.weights[chosen], orders.shape)
     message_size = int(model._scope_label_counts(orders, nodes).sum())
     ids = model._add(storage.FactorBatch(orders, nodes, pack_formula(POTTS, 1.0, 1.0), weights, message_size))

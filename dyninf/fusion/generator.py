@@ -1,6 +1,5 @@
 """What a generator of proposals is, and what it may see of a run."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from dyninf.model import Model, checks
 
 
 @dataclass
-class Search:
+class RunState:
     """One run. It owns `model`, so that no edit by the user's code can reach the kernels."""
 
     model: Model
@@ -31,7 +30,7 @@ class Search:
     def own_engine(self) -> Engine:
         """An engine to work on, with the messages of the user's if there is one."""
         if self.source is not None:
-            return copy.copy(self.source)
+            return self.source.copy()
         return Engine(self.model, seed=int(self.rng.integers(2**31)))
 
 
@@ -39,7 +38,7 @@ class Generator(ABC):
     """The base of the built-in generators. They hold only options, so one can serve many runs."""
 
     @abstractmethod
-    def _proposals(self, search: Search) -> Iterator[Ints32]:
+    def _proposals(self, state: RunState) -> Iterator[Ints32]:
         """Flat, valid labellings. Each may be overwritten once the next is asked for."""
 
     def _patience(self, most_labels: int) -> int:

@@ -1,0 +1,46 @@
+"""Which variable to branch on, and how to divide its labels."""
+
+import math
+
+from dyninf import tuning
+from dyninf._jit import Floats, chain, entry, lowest, span, where
+from dyninf.model.graph import NONE
+from dyninf.primal.move import Move, chosen_entry, costs_of, table_of
+
+
+@entry
+def branching_variable(problem: Move, costs: Floats, gap: float) -> int:
+    """Of those with a choice left in `costs`, the one whose terms bear most on the gap; NONE if none has."""
+    best, best_score = NONE, -math.inf
+    for variable in range(problem.size):
+        record, live, score = problem.variables[variable], 0, 0.0
+        for cost in span(costs, record.at, record.count):
+            live += int(cost < math.inf)
+        for index in chain(problem.ends, record.first_end):
+            term, total = problem.ends[index].term, 0.0
+            for cost in table_of(problem, term):
+                total += min(cost, gap)
+            score += total / problem.terms[term].entries + min(problem.tables[chosen_entry(problem, term)], gap)
+        if live > 1 and score / live > best_score:
+            best, best_score = variable, score / live
+    return best
+
+
+@entry
+def kill_part(problem: Move, costs: Floats, variable: int, sparing_best: bool) -> float:
+    """Split a variable's live labels by cost, and kill one part in `costs`. Returns the other's least cost."""
+    own = costs_of(problem, variable)
+    row, live = span(costs, problem.variables[variable].at, len(own)), 0
+    for cost in row:
+        live += int(cost < math.inf)
+    last_cost, last = -math.inf, 0  # the worst of the best part
+    for _ in range(max(1, int(live * tuning.EXACT_FIRST_BRANCH))):
+        cost, choice = math.inf, 0
+        for other in range(len(row)):
+            if (row[other] > last_cost or (row[other] == last_cost and other > last)) and row[other] < cost:
+                cost, choice = row[other], other
+        last_cost, last = cost, choice
+    for other in range(len(row)):
+        if (row[other] < last_cost or (row[other] == last_cost and other <= last)) != sparing_best:
+            row[other] = math.inf
+    return lowest(where(row < math.inf, own, math.inf))

@@ -1,0 +1,49 @@
+"""What a model that came from a file holds, as it is stored."""
+
+from typing import Any
+
+import numpy as np
+
+from dyninf.model import Model, storage
+from dyninf.model.graph import NONE
+from dyninf.model.view import GraphView
+
+_KINDS = ("Potts", "TruncatedLinear", "TruncatedQuadratic", "Table", "Compiled")  # as the graph numbers them
+
+
+def facts_of(model: Model) -> dict[str, Any]:
+    """The rows of `dyninf info`."""
+    graph = model._graph
+    factors, counts = graph.factors[model.factors], model.label_counts
+    orders, kinds = np.bincount(factors["order"]), np.bincount(graph.potentials["kind"][factors["potential"]])
+    potentials = graph.potentials[: graph.potential_count]
+    entries = int(potentials["entries"].sum())
+    return {
+        "variables": int(model.n_nodes),
+        "labels": [int(counts.min()), int(counts.max())] if len(counts) else [0, 0],
+        "factors": int(model.n_factors),
+        "orders": {int(order): int(orders[order]) for order in np.flatnonzero(orders)},
+        "kinds": {_KINDS[kind]: int(kinds[kind]) for kind in np.flatnonzero(kinds)},
+        "entries": entries,
+        "forbidden": int(np.isinf(graph.unary[: graph.unary_size]).sum() + np.isinf(graph.tables[:entries]).sum()),
+        "observed": int((graph.nodes["clamp"][: model.n_nodes] != NONE).sum()),
+    }
+
+
+def are_alike(first: GraphView, second: GraphView) -> bool:
+    """Whether they store the same costs and constraints under the same ids."""
+    return all(map(np.array_equal, _definition(first), _definition(second)))
+
+
+def _definition(view: GraphView) -> list[Any]:
+    """All that decides the energy of a labelling."""
+    graph = view._graph
+    fields = storage.compacted(graph)[0]
+    columns = {
+        "nodes": ("count", "clamp"),
+        "factors": ("order", "weight", "potential"),
+        "slots": ("node",),
+        "potentials": ("kind", "cap", "entries"),
+    }
+    costs = [graph.unary[: graph.unary_size], graph.forbidden[: graph.unary_size], fields["tables"]]
+    return costs + [fields[records][name] for records, names in columns.items() for name in names]
