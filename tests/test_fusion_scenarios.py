@@ -7,6 +7,8 @@ from matplotlib.image import imread
 from scenarios import character, denoising, fusion_workloads, matching, tracking
 from scenarios.bench import fusion as bench
 
+pytestmark = pytest.mark.usefixtures("counted_clock")
+
 
 def run(scenario, folder, scale, *arguments):
     output = folder / "picture.png"

@@ -1,6 +1,7 @@
 """What happens around an engine: Ctrl-C, threads, forks, and installs that are shared, read-only or upgraded."""
 
 import ast
+import inspect
 import multiprocessing
 import os
 import shutil
@@ -16,27 +17,40 @@ import pytest
 
 import dyninf
 from dyninf._jit.cache import keyed_sources
-from dyninf._jit.compiler import clock
 from dyninf.lanes import Lanes
 from tests.support import checks, examples
 
 PACKAGE = Path(dyninf.__file__).parent
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork")
 
 
-def repeat_until_ctrl_c(seconds, call, *arguments):
-    """A real SIGINT, sent after `seconds`, must come out as KeyboardInterrupt."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    timer = threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT))
+def can_take_a_signal(frame, event):
+    """Python looks for signals when a function starts, and when compiled code returns."""
+    code = frame.f_code
+    if not code.co_filename.startswith(str(PACKAGE)):
+        return False
+    if f"{os.sep}_jit{os.sep}" in code.co_filename:
+        return event == "return" and code.co_qualname == "entry.<locals>.call"
+    return event == "c_return" or (event == "call" and not code.co_flags & inspect.CO_GENERATOR)
+
+
+def repeat_until_ctrl_c(chances, call, *arguments):
+    """A real SIGINT, sent at that many of the package's chances to take one, must come out as KeyboardInterrupt."""
+
+    def count(frame, event, _):
+        nonlocal chances
+        chances -= can_take_a_signal(frame, event)
+        if not chances:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    sys.setprofile(count)
     try:
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            timer.start()
-            deadline = clock() + 20
-            while clock() < deadline:
+            while chances:
                 call(*arguments)
     finally:
-        timer.cancel()
-        signal.signal(signal.SIGINT, previous)
+        sys.setprofile(None)
 
 
 def check_valid(engine):
@@ -88,14 +102,14 @@ KEEPING = {
 }
 
 
-@posix_only
+@pytest.mark.usefixtures("counted_clock")
 @pytest.mark.parametrize("name", CHANGING | KEEPING)
 def test_ctrl_c_leaves_the_engine_valid(name):
     call, rng, problem = (CHANGING | KEEPING)[name], np.random.default_rng(0), examples.spin_glass(12)
     engine = dyninf.Engine(problem.model())
-    call(engine, rng)  # compiles
-    for seconds in rng.uniform(0.001, 0.02, 6):
-        repeat_until_ctrl_c(seconds, call, engine, rng)
+    call(engine, rng)  # compiles, which is slow while calls are counted
+    for chances in np.geomspace(10, 3000, 12).astype(int).tolist():
+        repeat_until_ctrl_c(chances, call, engine, rng)
         result = check_valid(engine)
         if name in KEEPING:
             checks.check_labelling(problem, result)

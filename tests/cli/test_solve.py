@@ -129,12 +129,8 @@ def test_ctrl_c_while_solving_reports_the_best_so_far(frustrated, tmp_path, monk
         return solve(engine, callback=press, **options)
 
     monkeypatch.setattr(dyninf.Engine, "solve", solve_and_press)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    try:
-        assert main(["solve", frustrated, "--json", "-o", str(tmp_path / "out"), "--checkpoint", str(tmp_path)]) == 130
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, before)
+    assert main(["solve", frustrated, "--json", "-o", str(tmp_path / "out"), "--checkpoint", str(tmp_path)]) == 130
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     result = strict_json(capsys.readouterr().out)
     assert result["status"] == "interrupted"
     assert math.isclose(result["energy"], dyninf.read(frustrated).energy(result["labels"]))

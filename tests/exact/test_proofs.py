@@ -204,6 +204,7 @@ def test_cutoff_and_gap():
     assert near.gap <= 0.1
 
 
+@pytest.mark.usefixtures("counted_clock")
 def test_a_time_limit_and_ctrl_c_stop_a_hopeless_search():
     engine, calls = dyninf.Engine(spin_glass(60).model()), stop_after(40)
 

@@ -5,6 +5,8 @@ from scenarios import protein
 from scenarios.designs import design_like
 from tests.io.samples import CLEAN, saved
 
+pytestmark = pytest.mark.usefixtures("counted_clock")
+
 
 @pytest.mark.parametrize("order", [[], ["--depth-first"]])
 def test_a_tiny_design_is_proved(order, capsys):
