@@ -1,73 +1,108 @@
-"""Solving a two-label submodular model by its minimum cut."""
+"""Solving a two-label submodular model by its minimum cut: first each part on its own, and then across the seam."""
 
 import math
+from collections.abc import Callable
 
 from dyninf import tuning
 from dyninf.engine.core import SIZE_TOLERANCE, Core
 from dyninf.engine.dirty import take_labelling
 from dyninf.lanes import Lanes
-from dyninf.primal.cut import ROUNDING, load_costs, measure_gap, new_cut, read_labels, write_messages
-from dyninf.primal.maxflow import ADDITION_WORK, push_flow
+from dyninf.model.graph import NONE
+from dyninf.model.sums import value_of
+from dyninf.primal.cut import ROUNDING, Share, join_parts, load_costs, new_cut, read_cut, write_messages
+from dyninf.primal.maxflow import push_flow
+from dyninf.primal.parts import separate
+
+_MESSAGE_ROUNDING = ROUNDING / 16  # of all flows: ones that dwarf the costs would drown them once read as messages
 
 
 class Cutting:
     def __init__(self, core: Core, lanes: Lanes) -> None:
-        self._core, self._lanes, self._cut = core, lanes, new_cut(core.dual)
+        count = min(lanes.count * tuning.CUT_PARTS_PER_LANE, core.graph.node_count // tuning.SMALLEST_LANE)
+        self._core, self._lanes = core, lanes
+        self._cut, self._shares = new_cut(core.dual, max(count, 1) if lanes.count > 1 else 1)
+        *self._parts, self._seam = self._shares
         self.is_spent, self._has_flow = False, False
-        self._fresh_work = self._fresh_turns = self._factor_edits = 0
+        self._plain_turns = self._factor_edits = 0
 
     @property
     def obstacle(self) -> int:
-        return self._cut.obstacle
+        """A factor for which the last load failed, if any."""
+        return self._seam.obstacle if self._seam.obstacle != NONE else max(part.obstacle for part in self._parts)
 
     def load(self, bound: float) -> bool:
         """`bound` is one known for these costs; if it is finite, so is the core's energy current."""
         self._energy, self._bound = self._core.energy if bound > -math.inf else math.inf, bound
-        self._fresh_turns -= 1
-        return self._load(afresh=not self._has_flow or self._fresh_turns > 0)
+        self._plain_turns -= 1
+        return self._load()
 
-    def _load(self, *, afresh: bool) -> bool:
-        self._is_afresh, self._started_at, self._has_flow, self.is_spent = afresh, self._cut.network.work, False, False
-        self._has_flow = load_costs(self._cut, afresh, self._core.graph.factor_edits != self._factor_edits)
-        self._factor_edits = self._core.graph.factor_edits
-        self._counted_to = self._started_at
+    def _load(self) -> bool:
+        cut, graph, self._is_plain = self._cut, self._core.graph, self._plain_turns > 0
+        afresh, self._has_flow, self.is_spent = self._is_plain or not self._has_flow, False, False
+        with_pairs, self._factor_edits = afresh or graph.factor_edits != self._factor_edits, graph.factor_edits
+        work = self._short_step = min(tuning.SHORT_CUT_STEP * graph.node_count, tuning.CUT_STEP_WORK)
+        if cut.has_tables and with_pairs:
+            cut.table_slopes.fill(0)
+
+        def load(share: Share) -> bool:
+            return load_costs(share, afresh, with_pairs, not self._is_plain)
+
+        def start(part: Share) -> bool:
+            """Its flow begins at once, since threads lose time whenever they wait for each other."""
+            if is_loaded := load(part):
+                self._push_part(part, work)
+            return is_loaded
+
+        separate(cut.parts)
+        self._parts.sort(key=lambda part: -part.search.work)  # the busiest first; no result depends on that
+        self._has_flow = load(self._seam) and self._in_parts(start)
         return self._has_flow
 
+    def _in_parts(self, job: Callable[[Share], object]) -> bool:
+        """Whether `job` was true of all. Each thread takes the next part that is waiting."""
+        waiting = iter(self._parts)
+        return all(self._lanes.split(len(self._parts), lambda *_: all(list(map(job, waiting))), 1))
+
     def step(self, gap: float, may_work: bool, hurried: bool) -> None:
-        core, cut, network = self._core, self._cut, self._cut.network
-        work = tuning.CUT_STEP_WORK
-        if hurried:
-            work = min(work, tuning.SHORT_CUT_STEP * core.graph.node_count + network.work - self._started_at)
-        self.is_spent = push_flow(network, work if may_work else 0)
-        energy, size = read_labels(cut)
-        core.tolerance = SIZE_TOLERANCE * size
-        # An arc that flow passes through holds at most two halves, and costs at least ADDITION_WORK an addition.
-        cut.drift += ROUNDING * 2 * cut.largest_half * (network.work - self._counted_to) / ADDITION_WORK
-        self._counted_to = network.work
-        left = 2 * cut.drift if self.is_spent else math.inf
-        if left > core.tolerance:
-            terms = core.graph.node_count + core.graph.factor_count
-            left = measure_gap(cut) * (1 + 2 * ROUNDING * terms) + 4 * ROUNDING * size
+        core, work = self._core, self._short_step if hurried else tuning.CUT_STEP_WORK
+        self._short_step = min(2 * self._short_step, tuning.CUT_STEP_WORK)
+        self._has_flow = False  # should Ctrl-C cut the reading short
+        is_maximal = self._push(work if may_work else 0)
+        energy, left = self._read()
+        self._has_flow, self.is_spent = True, is_maximal
         if energy < self._energy:
-            take_labelling(core, cut.labels)
+            take_labelling(core, self._cut.labels)
             self._energy = energy
         self._bound = min(max(self._bound, energy - left), self._energy)
         core.energy, core.bound = self._energy, self._bound
-        if not self.is_spent and hurried:
-            self._fresh_turns = 0  # the next solve goes on from this flow
-        if self.is_spent:
-            self._learn(network.work - self._started_at)
-            if left > core.tolerance and not self._is_afresh:  # rounding has built up in the residuals
-                self._load(afresh=True)
+        if not is_maximal and hurried:
+            self._plain_turns = 0  # the next solve goes on from this flow
+        if is_maximal and left > core.tolerance and not self._is_plain:  # the flow is too large for its digits
+            self._plain_turns = tuning.FRESH_CUT_TURNS
+            self._load()
 
-    def _learn(self, work: int) -> None:
-        """When most costs move, as under a moving camera, mending the old flow takes longer than a new one."""
-        if self._is_afresh:
-            self._fresh_work = work
-        elif work > self._fresh_work:
-            self._fresh_turns = tuning.FRESH_CUT_TURNS
-        elif 2 * self._cut.drift > self._core.tolerance and not self._cut.has_tables:
-            self._fresh_turns = 2  # once, so that the drift starts again from 0
+    def _push(self, work: int) -> bool:
+        """Returns whether the flow is maximal."""
+        if not self._cut.parts.is_joined:
+            is_pushed = all(push_flow(part.search, 0) for part in self._parts)
+            if not (is_pushed or self._in_parts(lambda part: self._push_part(part, work))):
+                return False
+            join_parts(self._seam, max(part.search.time for part in self._parts))
+        return push_flow(self._seam.search, work)
+
+    def _push_part(self, part: Share, work: int) -> bool:
+        """`work` is for each thread."""
+        return push_flow(part.search, work // math.ceil(len(self._parts) / self._lanes.count))
+
+    def _read(self) -> tuple[float, float]:
+        """The energy of the cut's labels, and the most by which it can be above the optimum."""
+        core, shares = self._core, self._shares
+        read_cut(self._seam)
+        self._in_parts(read_cut)
+        size, terms = sum(share.size for share in shares), core.graph.node_count + core.graph.factor_count
+        core.tolerance = SIZE_TOLERANCE * size
+        left = sum(share.gap * (1 + 2 * ROUNDING * terms) + _MESSAGE_ROUNDING * share.traffic for share in shares)
+        return value_of(sum((part.energy for part in self._parts), self._seam.energy)), left + 4 * ROUNDING * size
 
     def write_messages(self) -> None:
-        write_messages(self._cut)
+        write_messages(self._cut, self._seam.corners)

@@ -1,6 +1,7 @@
-"""A whole two-label submodular model as a minimum cut, which keeps its flow and trees from one solve to the next.
+"""A whole two-label submodular model as a minimum cut, which keeps its flow from one solve to the next.
 
 Label 1 is the sink's side. A pair costs a constant, a slope at each end, and its `half` if the labels differ.
+Each kernel does one `Share` of the work: that of a part, or that of the seam, which has no nodes.
 """
 
 import math
@@ -8,72 +9,62 @@ from typing import Annotated
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, inline, kernel, span
+from dyninf._jit import Floats, Ints, Ints32, Records, Struct, chain, entry, inline, kernel, span
 from dyninf.dual.state import Dual, message_at
-from dyninf.model.graph import NONE, Graph, is_ruled_out, node_cost
-from dyninf.model.potentials import COMPILED, POTTS, add_slice, factor_cost
-from dyninf.model.sums import compensated
-from dyninf.primal.maxflow import (
-    ROOT,
-    SINK,
-    Network,
-    add_edge,
-    begin,
-    change_edge,
-    change_excess,
-    count_edge,
-    fit_network,
-    lay_out,
-    new_network,
-    plant,
-)
+from dyninf.model.graph import NONE, Graph, node_cost
+from dyninf.model.potentials import COMPILED, POTTS, add_slice
+from dyninf.model.sums import add_term, new_sum
+from dyninf.primal.maxflow import SINK, Search, fit_search, new_search, plant, take_over, watch
+from dyninf.primal.network import ends_of, level
+from dyninf.primal.parts import Parts, join, new_parts, nodes_of
 
 ROUNDING = 2.0**-53  # of one operation
+_FIRM = 1e250  # the slope of a node with one label left: no pairs can overrule it
 
-
-_PAIR = np.dtype([("first", np.int32), ("second", np.int32), ("arc", np.int32)])  # the arc from first to second
+_TALLY = np.dtype([("inflow", np.float64), ("traffic", np.float64)])  # a sum, and the sizes of its partial sums
 
 
 class Cut(Struct):
     dual: Dual
-    network: Network
-    pairs: Annotated[Records, _PAIR]  # of each factor; a removed one has no arc
-    halves: Floats  # the costs that the network was last given
+    parts: Parts
     slopes: Floats  # what label 1 costs more than label 0, with the node's pairs
     table_slopes: Floats  # the part of that from pairs; all 0 unless `has_tables`
     has_tables: int
-    largest_half: float
-    drift: float  # the most that rounding can have changed the price of any cut in the network
+    inflows: Floats  # to each node, through its edges, at the last reading
+    tallies: Annotated[Records, _TALLY]  # the same, being added up; 0 between readings
     labels: Ints32
-    excess: Floats  # scratch
+
+
+class Share(Struct):
+    cut: Cut
+    search: Search
+    first_node: int
+    stop_node: int
+    first_run: int
     corners: Floats  # scratch: one pair's table
-    obstacle: int  # a factor that was last found unsuitable
+    obstacle: int  # a factor that its last load found unsuitable
+
+    # What `read_cut` found.
+    energy: Ints  # a running sum
+    size: float  # of its terms
+    gap: float  # over the flow's bound, with the most that rounding can hide
+    traffic: float
 
 
-def new_cut(dual: Dual) -> Cut:
-    graph, cut = dual.graph, Cut(dual=dual, network=new_network(), obstacle=NONE)
-    fit_network(cut.network, graph.node_count, graph.factor_count)
-    for name in ("pairs", "halves"):
-        cut.reserve(name, graph.factor_count)
-    for name in ("slopes", "table_slopes", "labels", "excess"):
-        cut.reserve(name, graph.node_count)
-    cut.reserve("corners", 4)
-    _lay_out(cut)
-    return cut
-
-
-@entry
-def _lay_out(cut: Cut) -> None:
-    graph, network = cut.dual.graph, cut.network
-    begin(network, graph.node_count)
-    for factor in range(graph.factor_count):
-        pair, record = cut.pairs[factor], graph.factors[factor]
-        if record.order == 2:
-            pair.first, pair.second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
-            count_edge(network, pair.first, pair.second)
-    lay_out(network)
-    for pair in span(cut.pairs, 0, graph.factor_count):
-        pair.arc = add_edge(network, pair.first, pair.second, 0.0, 0.0) if pair.first != pair.second else NONE
+def new_cut(dual: Dual, part_count: int) -> tuple[Cut, list[Share]]:
+    """The last share is the seam's, and its search has room for all nodes."""
+    nodes, parts = dual.graph.node_count, new_parts(dual.graph, part_count)
+    cut, shares = Cut(dual=dual, parts=parts), []
+    for name in ("slopes", "inflows", "tallies", "labels"):
+        cut.reserve_scratch(name, nodes)
+    cut.reserve("table_slopes", nodes)
+    for part, first_run in enumerate(parts.first_runs):
+        share = Share(cut=cut, search=new_search(parts.network), first_run=first_run, obstacle=NONE)
+        share.first_node, share.stop_node = nodes_of(parts, part, nodes)
+        share.corners, share.energy = np.zeros(4), new_sum()
+        fit_search(share.search, share.stop_node - share.first_node or nodes)
+        shares.append(share)
+    return cut, shares
 
 
 @kernel
@@ -107,144 +98,145 @@ def suits(graph: Graph, factor: int, corners: Floats) -> bool:
 
 
 @entry
-def load_costs(cut: Cut, afresh: bool, with_pairs: bool) -> bool:
-    """Give the network the graph's costs, and unless `afresh` keep its flow and trees.
+def load_costs(share: Share, afresh: bool, with_pairs: bool, levelling: bool) -> bool:
+    """Give the network the graph's costs, and unless `afresh` keep its flow. The seam goes first.
 
     False if they do not suit; the next load must then be afresh.
     """
-    cut.drift = 0.0 if afresh else cut.drift
-    if (afresh or with_pairs) and not _load_pairs(cut, afresh):
-        return False
-    if not _load_nodes(cut, afresh):
-        return False
-    if afresh:
-        active, orphans = cut.network.active, cut.network.orphans
-        active.front = active.back = orphans.front = orphans.back = cut.network.time = 0
-        plant(cut.network)
-    return True
-
-
-@inline
-def _load_pairs(cut: Cut, afresh: bool) -> bool:
-    graph, network, largest, sizes = cut.dual.graph, cut.network, 0.0, 0.0
-    if cut.has_tables:
-        span(cut.table_slopes, 0, graph.node_count)[:] = 0
-    for factor in range(graph.factor_count):
-        half, first_slope, second_slope = split_pair(graph, factor, cut.corners)
-        if not half >= 0:
-            cut.obstacle = factor
+    cut, runs, share.obstacle = share.cut, share.cut.parts.runs, NONE
+    for run in chain(runs, share.first_run if afresh or with_pairs else NONE):
+        if not _load_pairs(share, runs[run].first, runs[run].stop, afresh):
             return False
-        change, largest, pair = half - cut.halves[factor], max(largest, half), cut.pairs[factor]
-        if graph.factors[factor].kind != POTTS:
-            cut.table_slopes[pair.first] += first_slope
-            cut.table_slopes[pair.second] += second_slope
-            cut.has_tables, cut.drift = 1, math.inf  # not tracked: each cut is checked
-        if (change or afresh) and pair.arc != NONE:
-            forward = network.arcs[pair.arc]
-            backward = network.arcs[forward.reverse]
-            if afresh:
-                forward.residual = backward.residual = half
-            elif min(forward.residual, backward.residual) > max(-change, 0.0):  # both stay open, so no tree changes
-                forward.residual += change
-                backward.residual += change
-            else:
-                change_edge(network, pair.arc, change, change)
-                sizes += abs(network.vertices[pair.first].excess) + abs(network.vertices[pair.second].excess)
-            cut.halves[factor], sizes = half, sizes + 2 * (half + abs(change))
-    cut.largest_half, cut.drift = largest, cut.drift + ROUNDING * sizes
+    if share.first_node == share.stop_node:
+        return True
+    for node in range(share.first_node, share.stop_node):
+        if afresh:
+            cut.inflows[node] = cut.tallies[node].inflow = cut.tallies[node].traffic = 0.0
+        cut.slopes[node] = _slope(cut, node)
+        if math.isnan(cut.slopes[node]):
+            return False
+        cut.parts.network.excess[node] = cut.slopes[node] + cut.inflows[node]
+    for run in chain(runs, share.first_run if levelling else NONE):
+        level(cut.parts.network, runs[run].first, runs[run].stop)
+    plant(share.search, share.first_node, share.stop_node)
+    _watch_runs(share)
     return True
 
 
 @inline
-def _load_nodes(cut: Cut, afresh: bool) -> bool:
-    graph, network, sizes = cut.dual.graph, cut.network, 0.0
-    for node in range(graph.node_count):
-        slope = graph.unary[2 * node + 1] - graph.unary[2 * node]
-        if graph.nodes[node].constrained or not abs(slope) < math.inf:
-            slope = _firm_slope(cut, node)
-            if math.isnan(slope):
-                return False
-        elif cut.has_tables:
-            slope += cut.table_slopes[node]
-        vertex, change = network.vertices[node], slope - cut.slopes[node]
+def _load_pairs(share: Share, first_edge: int, stop_edge: int, afresh: bool) -> bool:
+    cut, graph, network = share.cut, share.cut.dual.graph, share.cut.parts.network
+    for factor in range(first_edge, stop_edge):
+        half, first_slope, second_slope = split_pair(graph, factor, share.corners)
+        if not half >= 0:
+            share.obstacle = factor
+            return False
+        edge, (first, second) = network.edges[factor], ends_of(network, factor)
+        edge.capacity = half
+        if graph.factors[factor].kind != POTTS:
+            cut.table_slopes[first] += first_slope
+            cut.table_slopes[second] += second_slope
+            cut.has_tables = 1
         if afresh:
-            vertex.excess = slope
-        elif vertex.parent == ROOT and (vertex.excess + change) * vertex.tree > 0:  # it stays a root
-            vertex.excess += change
-        elif change:
-            change_excess(network, node, change)
-        cut.slopes[node], sizes = slope, sizes + abs(slope) + abs(change) + abs(vertex.excess)
-    cut.drift += ROUNDING * sizes
+            edge.flow = 0.0
+        elif abs(edge.flow) > half:
+            returned, edge.flow = edge.flow - math.copysign(half, edge.flow), math.copysign(half, edge.flow)
+            cut.inflows[first] += returned
+            cut.inflows[second] -= returned
     return True
+
+
+@inline
+def _slope(cut: Cut, node: int) -> float:
+    """NaN if the node has no label left."""
+    graph = cut.dual.graph
+    slope = graph.unary[2 * node + 1] - graph.unary[2 * node]
+    if graph.nodes[node].constrained or not abs(slope) < math.inf:
+        slope = node_cost(graph, node, 1) - node_cost(graph, node, 0)
+        if abs(slope) == math.inf:
+            return math.copysign(_FIRM, slope)
+    return float(slope + cut.table_slopes[node] if cut.has_tables else slope)
 
 
 @kernel
-def _firm_slope(cut: Cut, node: int) -> float:
-    """For a node that may have one label left: enough that no pair can overrule it. NaN if it has none."""
-    graph = cut.dual.graph
-    slope = node_cost(graph, node, 1) - node_cost(graph, node, 0)
-    if abs(slope) != math.inf:
-        return float(slope + cut.table_slopes[node])
-    firm = 2.0**-500
-    for slot in chain(graph.slots, graph.nodes[node].first_slot):
-        firm += 2 * cut.halves[graph.slots[slot].factor]
-    return math.copysign(firm, slope)
+def _watch_runs(share: Share) -> None:
+    runs = share.cut.parts.runs
+    for run in chain(runs, share.first_run):
+        watch(share.search, runs[run].first, runs[run].stop)
+
+
+@entry
+def join_parts(seam: Share, time: int) -> None:
+    """Once each part's flow is maximal, the seam's search goes on from their trees and their latest `time`."""
+    join(seam.cut.parts)
+    take_over(seam.search, 0, seam.cut.dual.graph.node_count, time)
+    _watch_runs(seam)
+
+
+@entry
+def read_cut(share: Share) -> None:
+    """Fills `labels`, and prices them. The seam goes first.
+
+    The gap comes from the costs and the flows alone, so rounding in the excesses cannot hide in it.
+    """
+    runs = share.cut.parts.runs
+    for digit in range(len(share.energy)):
+        share.energy[digit] = 0
+    share.size = share.gap = share.traffic = 0.0
+    for run in chain(runs, share.first_run):
+        _read_pairs(share, runs[run].first, runs[run].stop)
+    _read_nodes(share)
 
 
 @inline
-def _flow(cut: Cut, arc: int) -> float:
-    arcs = cut.network.arcs
-    return float(arcs[arcs[arc].reverse].residual - arcs[arc].residual) / 2
+def _read_pairs(share: Share, first_edge: int, stop_edge: int) -> None:
+    cut, graph, network = share.cut, share.cut.dual.graph, share.cut.parts.network
+    has_tables = cut.has_tables
+    for factor in range(first_edge, stop_edge):
+        flow, (first, second) = network.edges[factor].flow, ends_of(network, factor)
+        _add_inflow(cut, first, -flow)
+        _add_inflow(cut, second, flow)
+        if has_tables or network.trees[first] != network.trees[second]:
+            label, other = int(network.trees[first] == SINK), int(network.trees[second] == SINK)
+            cost = network.edges[factor].capacity * (label != other)
+            share.gap += cost + flow * (label - other)
+            if has_tables and graph.factors[factor].kind != POTTS:
+                _split_table(graph, factor, share.corners)
+                record, cost = graph.factors[factor], share.corners[2 * label + other]
+                share.gap += 8 * ROUNDING * abs(record.weight) * graph.potentials[record.potential].magnitude
+            add_term(share.energy, cost, 1)
+            share.size += abs(cost)
+
+
+@inline
+def _add_inflow(cut: Cut, node: int, flow: float) -> None:
+    tally = cut.tallies[node]
+    tally.inflow += flow
+    tally.traffic += abs(tally.inflow)
+
+
+@inline
+def _read_nodes(share: Share) -> None:
+    cut, unary, trees = share.cut, share.cut.dual.graph.unary, share.cut.parts.network.trees
+    size = gap = traffic = 0.0
+    for node in range(share.first_node, share.stop_node):
+        label, slope, tally = int(trees[node] == SINK), cut.slopes[node], cut.tallies[node]
+        cost, excess, error = unary[2 * node + label], slope + tally.inflow, 2 * ROUNDING * (abs(slope) + tally.traffic)
+        add_term(share.energy, cost, 1)
+        size, traffic = size + abs(cost), traffic + tally.traffic
+        gap += max(excess * (2 * label - 1) + error, 0.0)
+        cut.inflows[node] = tally.inflow - excess * (abs(excess) < 2 * error)  # a crumb would need a path of its own
+        cut.labels[node], tally.inflow, tally.traffic = label, 0.0, 0.0
+    share.size, share.gap, share.traffic = share.size + size, share.gap + gap, traffic
 
 
 @entry
-def read_labels(cut: Cut) -> tuple[float, float]:
-    """Fills `labels`. Returns their energy, and the sizes of its terms."""
-    graph, labels, energy, size = cut.dual.graph, cut.labels, (0.0, 0.0), 0.0
-    for node in range(graph.node_count):
-        label = int(cut.network.vertices[node].tree == SINK)
-        cost = graph.unary[2 * node + label]
-        if cost == math.inf or is_ruled_out(graph, node, label):
-            label = 1 - label
-            cost = node_cost(graph, node, label)
-        labels[node], energy, size = label, compensated(energy, cost), size + abs(cost)
-    for factor in range(graph.factor_count):
-        if cut.has_tables or labels[cut.pairs[factor].first] != labels[cut.pairs[factor].second]:
-            cost = factor_cost(graph, factor, labels)
-            energy, size = compensated(energy, cost), size + abs(cost)
-    return energy[0] + energy[1], size
-
-
-@entry
-def measure_gap(cut: Cut) -> float:
-    """Of `labels` over the flow's bound. It comes from the costs and the flows alone, so drift cannot hide in it."""
-    graph, labels, excess = cut.dual.graph, cut.labels, span(cut.excess, 0, cut.dual.graph.node_count)
-    excess[:] = cut.slopes
-    gap = moved = 0.0
-    for factor in range(graph.factor_count):
-        pair, half, record = cut.pairs[factor], cut.halves[factor], graph.factors[factor]
-        if pair.arc != NONE:
-            flow = min(max(_flow(cut, pair.arc), -half), half)
-            excess[pair.first] -= flow
-            excess[pair.second] += flow
-            gap += half * (labels[pair.first] != labels[pair.second]) + flow * (
-                labels[pair.first] - labels[pair.second]
-            )
-            moved += abs(flow)
-            if record.kind != POTTS:
-                moved += 2 * abs(record.weight) * graph.potentials[record.potential].magnitude
-    for node in range(graph.node_count):
-        gap += max(excess[node] * (2 * labels[node] - 1), 0.0)
-    return gap + 4 * ROUNDING * moved
-
-
-@entry
-def write_messages(cut: Cut) -> None:
+def write_messages(cut: Cut, corners: Floats) -> None:
     """The flow, as messages."""
     graph = cut.dual.graph
     for factor in range(graph.factor_count):
-        half, first_slope, second_slope = split_pair(graph, factor, cut.corners)
+        half, first_slope, second_slope = split_pair(graph, factor, corners)
         if graph.factors[factor].order and half >= 0:
-            flow, slot = min(max(_flow(cut, cut.pairs[factor].arc), -half), half), graph.factors[factor].first_slot
+            flow, slot = min(max(cut.parts.network.edges[factor].flow, -half), half), graph.factors[factor].first_slot
             first, second = message_at(cut.dual, slot), message_at(cut.dual, slot + 1)
             first[0], first[1], second[0], second[1] = 0.0, flow - first_slope, 0.0, -flow - second_slope

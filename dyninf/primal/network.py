@@ -1,0 +1,121 @@
+"""A flow network: vertices with an excess, and edges that carry flow either way, up to their capacity.
+
+A cut pays a vertex's `excess` if the vertex is on the sink's side, and the room left on each arc from the
+source's side to the sink's. Sending flow changes the price of every cut alike. Capacities are finite.
+
+Edge e is the arc 2e from its first end to its second, and the arc 2e + 1 back. A vertex's arcs form a list.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Bytes, Floats, Ints32, Records, Row, Struct, inline, kernel
+from dyninf.model.graph import NONE
+
+LARGEST = 2**30  # count of vertices or arcs
+_COARSE = 2.0**48  # adding this many capacities to a number rounds it to 1/16 or 1/32 of one
+_BLOCK = 256  # edges, which stay in the nearest cache
+
+ARC = np.dtype([("head", np.int32), ("next", np.int32)])
+EDGE = np.dtype([("capacity", np.float64), ("flow", np.float64)])  # from its first end to its second
+BRANCH = np.dtype(
+    [
+        ("parent", np.int32),
+        ("arc", np.int32),  # the one between the two that carries flow towards the sink
+        ("time", np.int32),  # when `depth` was last known to be right
+        ("depth", np.int32),
+    ]
+)
+
+
+class Network(Struct):
+    excess: Floats  # what the source can still send a vertex, less what it can still send the sink
+    first_arcs: Ints32
+    arcs: Annotated[Records, ARC]
+    edges: Annotated[Records, EDGE]
+
+    # The search trees of `maxflow`, for each vertex.
+    trees: Annotated[Row, np.dtype(np.int8)]
+    branches: Annotated[Records, BRANCH]
+    is_active: Bytes
+
+
+def fit_network(network: Network, vertices: int, edges: int) -> None:
+    if max(vertices, 2 * edges) >= LARGEST:
+        raise MemoryError(f"a network of {vertices} vertices and {edges} edges is too large for a max-flow")
+    for name in ("excess", "first_arcs", "trees", "branches", "is_active"):
+        network.reserve_scratch(name, vertices)
+    network.reserve_scratch("arcs", 2 * edges)
+    network.reserve_scratch("edges", edges)
+
+
+@inline
+def set_vertex(network: Network, vertex: int, excess: float) -> None:
+    """With no arcs yet."""
+    network.excess[vertex], network.first_arcs[vertex] = excess, NONE
+
+
+@inline
+def set_ends(network: Network, edge: int, first: int, second: int) -> None:
+    network.arcs[2 * edge + 1].head, network.arcs[2 * edge].head = first, second
+
+
+@inline
+def ends_of(network: Network, edge: int) -> tuple[int, int]:
+    return int(network.arcs[2 * edge + 1].head), int(network.arcs[2 * edge].head)
+
+
+@inline
+def link(network: Network, edge: int) -> None:
+    """Put its arcs at the front of their vertices' lists."""
+    first, second = ends_of(network, edge)
+    network.arcs[2 * edge].next, network.first_arcs[first] = network.first_arcs[first], 2 * edge
+    network.arcs[2 * edge + 1].next, network.first_arcs[second] = network.first_arcs[second], 2 * edge + 1
+
+
+@inline
+def add_edge(network: Network, edge: int, first: int, second: int, capacity: float, flow: float) -> None:
+    """The excesses must allow for `flow` already."""
+    network.edges[edge].capacity, network.edges[edge].flow = capacity, flow
+    set_ends(network, edge, first, second)
+    link(network, edge)
+
+
+@inline
+def room(network: Network, arc: int) -> float:
+    edge = network.edges[arc >> 1]
+    return float(edge.capacity + edge.flow * (2 * (arc & 1) - 1))
+
+
+@inline
+def send(network: Network, arc: int, amount: float) -> bool:
+    """Returns whether that fills the arc. Its room is then exactly 0, so no tolerance is needed."""
+    edge, direction = network.edges[arc >> 1], 1 - 2 * (arc & 1)
+    along = edge.flow * direction + amount
+    is_full = (amount >= room(network, arc)) | (along >= edge.capacity)
+    edge.flow = (edge.capacity if is_full else along) * direction
+    return bool(is_full)
+
+
+@kernel
+def level(network: Network, first_edge: int, stop_edge: int) -> None:
+    """Even out the excess at the two ends of each edge, as far as it has room.
+
+    That cancels most excess of the wrong sign far more cheaply than augmenting paths, and leaves a margin for
+    the next costs. Steps are coarse, since each crumb of excess would need a path of its own.
+    """
+    for start in range(first_edge, stop_edge, _BLOCK):
+        for parity in range(2):  # consecutive edges often share a vertex, and would wait for each other
+            for edge in range(start + parity, min(start + _BLOCK, stop_edge), 2):
+                _level_edge(network, edge)
+
+
+@inline
+def _level_edge(network: Network, index: int) -> None:
+    excess, edge, (first, second) = network.excess, network.edges[index], ends_of(network, index)
+    capacity, old, here, there = edge.capacity, edge.flow, excess[first], excess[second]
+    step = (tuning.LEVELLING * (here - there) + _COARSE * capacity) - _COARSE * capacity
+    flow = edge.flow = min(max(old + step, -capacity), capacity)
+    excess[first], excess[second] = here - (flow - old), there + (flow - old)

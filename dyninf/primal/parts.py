@@ -1,0 +1,90 @@
+"""A graph's pairs as the edges of a network, in parts that separate threads can work on.
+
+A part is a run of nodes, with the edges among them. The edges left form the seam. Edge and factor ids are the same.
+"""
+
+from typing import Annotated
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Ints32, Records, Struct, chain, entry, inline
+from dyninf.model.graph import NONE, Graph
+from dyninf.primal.network import Network, ends_of, fit_network, link, set_ends
+
+RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32)])  # of edges
+
+
+class Parts(Struct):
+    network: Network
+    count: int
+    reciprocal: int  # of a part's size, in units of 2**-32
+    runs: Annotated[Records, RUN]
+    first_runs: Ints32  # of each part, and then of the seam
+    last_runs: Ints32
+    is_joined: int  # the seam's arcs are linked
+
+
+def new_parts(graph: Graph, count: int) -> Parts:
+    """In `count` parts, or in one if the seam would be too wide."""
+    parts = Parts(network=Network(), count=count, reciprocal=(count << 32) // graph.node_count)
+    fit_network(parts.network, graph.node_count, graph.factor_count)
+    parts.network.first_arcs.fill(NONE)
+    parts.first_runs, parts.last_runs = np.full((2, count + 1), NONE, np.int32)
+    parts.reserve_scratch("runs", graph.factor_count)
+    widest = int(tuning.WIDEST_CUT_SEAM * graph.factor_count) if count > 1 else graph.factor_count
+    return parts if _lay_out(parts, graph, widest) else new_parts(graph, count // 2)
+
+
+def nodes_of(parts: Parts, part: int, node_count: int) -> tuple[int, int]:
+    """Its first, and the one after its last."""
+    first, stop = (min(-((-index << 32) // parts.reciprocal), node_count) for index in (part, part + 1))
+    return first, stop
+
+
+@entry
+def _lay_out(parts: Parts, graph: Graph, widest_seam: int) -> bool:
+    network, runs, run_count, seam = parts.network, parts.runs, 0, 0
+    for factor in range(graph.factor_count):
+        record, owner = graph.factors[factor], parts.count
+        if record.order == 2:
+            first, second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
+            set_ends(network, factor, first, second)
+            if first * parts.reciprocal >> 32 == second * parts.reciprocal >> 32:
+                owner = first * parts.reciprocal >> 32
+                link(network, factor)
+        elif record.potential == NONE:
+            continue  # it was removed; any other is left in the seam, to be refused there
+        seam += int(owner == parts.count)
+        if seam > widest_seam:
+            return False
+        last = parts.last_runs[owner]
+        if last == NONE or runs[last].stop != factor:
+            if last == NONE:
+                parts.first_runs[owner] = run_count
+            else:
+                runs[last].next = run_count
+            last = parts.last_runs[owner] = run_count
+            runs[last].first, runs[last].next = factor, NONE
+            run_count += 1
+        runs[last].stop = factor + 1
+    return True
+
+
+@inline
+def join(parts: Parts) -> None:
+    for run in chain(parts.runs, parts.first_runs[parts.count]):
+        for edge in range(parts.runs[run].first, parts.runs[run].stop):
+            link(parts.network, edge)
+    parts.is_joined = 1
+
+
+@entry
+def separate(parts: Parts) -> None:
+    network = parts.network
+    for run in chain(parts.runs, parts.first_runs[parts.count] if parts.is_joined else NONE):
+        for edge in range(parts.runs[run].first, parts.runs[run].stop):
+            for vertex in ends_of(network, edge):
+                arc = network.first_arcs[vertex]  # the seam's arcs come first
+                network.first_arcs[vertex] = network.arcs[arc].next
+    parts.is_joined = 0
