@@ -12,9 +12,11 @@ from skimage import data as pictures
 import dyninf
 from scenarios import dynamic_segmentation, inpainting, segmentation, stereo, workloads
 from scenarios.bench import __main__ as bench
-from scenarios.bench import cold, peers, probes, scaling, slides
+from scenarios.bench import cold, higher_order, peers, probes, scaling, shapes, slides
 from scenarios.bench.registry import BENCHMARKS
 from scenarios.bench.rows import Row, Settings, Target
+
+pytestmark = pytest.mark.usefixtures("counted_clock")
 
 SCALE = 0.06
 needs_compiler = pytest.mark.skipif(shutil.which("cc") is None, reason="the TRW-S baseline needs `cc`")
@@ -196,9 +198,29 @@ def test_every_schedule_raises_the_bound(tmp_path):
 
 @needs_compiler
 def test_other_shapes_reach_the_quality_of_trws(settings):
-    rows = list(BENCHMARKS["shapes"](settings))
-    assert len(rows) == 13
+    rows = [*shapes.other_shapes(settings), higher_order.against_trws(settings)]
+    assert len(rows) == 14
     assert [row.work for row in rows if not row.first.quality] == []
+
+
+def test_blocks_have_the_same_energy_in_pairs():
+    rng = np.random.default_rng(0)
+    model, as_pairs = higher_order.blocks(rng, 8)
+    labels = rng.integers(4, size=(8, 8))
+    labels[:4, 4:] = 2
+    twin = shapes.model_of(as_pairs)
+    least = min(twin.energy([*labels.flat, *claims]) for claims in np.ndindex((5,) * 4))
+    assert least == pytest.approx(model.energy(labels.ravel()))
+
+
+@needs_compiler
+def test_higher_orders_reach_the_optimum_of_toulbar2(settings):
+    pytest.importorskip("pytoulbar2")
+    assert [row.first.quality for row in higher_order.rows(settings)] == [True] * 3
+
+
+def test_batches_give_the_energies_of_a_loop(settings):
+    assert [row.note.split(";")[0] for row in BENCHMARKS["batches"](settings)] == ["the same energies"] * 3
 
 
 @needs_compiler

@@ -6,7 +6,7 @@ from pathlib import Path
 import dyninf
 from scenarios import workloads
 from scenarios.bench import peers
-from scenarios.bench.rows import Row, Settings, Target, UnavailableError
+from scenarios.bench.rows import Row, Settings, Target
 from scenarios.bench.timing import cold_solve, median
 from scenarios.workloads import GridProblem
 
@@ -28,16 +28,8 @@ DENSE_ITERATIONS = 50
 BOUND_SLACK = 1e-9
 
 
-def _trws_at_gap(problem: GridProblem, gap: float) -> peers.Iteration:
-    """The first iteration that reaches the gap, or else the last."""
-    for iteration in peers.iterations(peers.trws_on_potts(problem), MOST_ITERATIONS):
-        if iteration.gap <= gap:
-            break
-    return iteration
-
-
 def _to_gap(name: str, problem: GridProblem, gap: float, settings: Settings) -> Row:
-    runs = [_trws_at_gap(problem, gap) for _ in range(settings.repeats)]
+    runs = [peers.at_gap(peers.trws_on_potts(problem), gap, MOST_ITERATIONS) for _ in range(settings.repeats)]
     seconds, result = cold_solve(problem.model(), settings, gap=gap)
     reached = result.gap <= gap
     return Row(
@@ -96,8 +88,6 @@ def to_trws_bound(path: Path, settings: Settings) -> Row:
 
 
 def dense_tables(settings: Settings) -> Iterator[Row]:
-    folder = settings.data / "uai"
-    if not folder.is_dir():
-        raise UnavailableError(f"no reference data in {folder}; give --data")
+    folder = settings.uai_folder()
     for name in OTHER_DENSE_FILES if settings.other else DENSE_FILES:
         yield to_trws_bound(folder / name, settings)

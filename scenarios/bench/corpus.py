@@ -8,7 +8,7 @@ from pathlib import Path
 
 import dyninf
 from scenarios.bench import toulbar2
-from scenarios.bench.rows import Row, Settings, Target, UnavailableError
+from scenarios.bench.rows import Row, Settings, Target
 
 SECONDS = 5
 
@@ -27,16 +27,11 @@ class Instance:
         return dyninf.read(self.path, evidence=self.evidence)
 
     def by_toulbar2(self, model: dyninf.Model, seconds: int) -> toulbar2.Outcome:
-        """The better of its two ways in."""
-        read = toulbar2.solve_file(model, self.path, self.evidence, seconds)
-        built = toulbar2.solve(model, min(seconds, int(read.seconds) + 1) if read.proved else seconds)
-        return min(read, built, key=lambda run: (not run.proved, run.seconds if run.proved else run.energy))
+        return toulbar2.solve_both_ways(model, self.path, self.evidence, seconds)
 
 
 def instances(settings: Settings) -> list[Instance]:
-    folder = settings.data / "uai"
-    if not folder.is_dir():
-        raise UnavailableError(f"no reference data in {folder}; give --data")
+    folder = settings.uai_folder()
     rows = csv.DictReader((folder / "reference.csv").read_text().splitlines())
     return [
         Instance(folder / r["file"], folder / r["evidence"] if r["evidence"] else None, float(r["best_energy"]))

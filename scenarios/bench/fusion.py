@@ -63,10 +63,9 @@ def warm_up() -> None:
         (fusion_workloads.character(scale=0.2).model(), {"expansion": fusion.Expansion()}),
     ):
         dyninf.solve(model, time_limit=0.05)
-        dyninf.solve(model, time_limit=0.05)
         for generator in generators.values():
             fusion.run(model, generator, "base", n_max=2)
-        for operator in 3 * OPERATORS:  # compiling uses up a run's time, so later kernels wait for the next
+        for operator in OPERATORS:
             fusion.run(model, fusion.Uniform(), operator, n_max=2, time_limit=0.1)
 
 

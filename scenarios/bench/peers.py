@@ -67,6 +67,14 @@ def iterations(peer: TRWS, limit: int) -> Iterator[Iteration]:
         yield Iteration(count, iterating + decoding, bound, best)
 
 
+def at_gap(peer: TRWS, gap: float, limit: int) -> Iteration:
+    """The first iteration that reaches the gap, or else the last."""
+    for iteration in iterations(peer, limit):
+        if iteration.gap <= gap:
+            break
+    return iteration
+
+
 def alpha_expansion(problem: GridProblem) -> tuple[float, Ints]:
     """The seconds that gco takes to converge on a Potts model, building aside, and its labelling."""
     if importlib.util.find_spec("gco") is None:

@@ -1,13 +1,16 @@
 """Every group of rows, by the name that selects it on the command line."""
 
+import itertools
 from collections.abc import Callable, Iterator
 
 from scenarios.bench import (
+    batches,
     cold,
     corpus,
     edits,
     footprint,
     frames,
+    higher_order,
     moves,
     proofs,
     reading,
@@ -33,6 +36,7 @@ BENCHMARKS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "T12": reading.largest_files,
     "T13": footprint.building,
     "T14": footprint.memory,
-    "shapes": shapes.other_shapes,
+    "shapes": lambda settings: itertools.chain(shapes.other_shapes(settings), higher_order.rows(settings)),
+    "batches": batches.against_a_loop,
     "start-up": startup.limits,
 }

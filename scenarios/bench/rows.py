@@ -23,6 +23,12 @@ class Settings:
     def engine(self, model: dyninf.Model) -> dyninf.Engine:
         return dyninf.Engine(model, threads=self.threads)
 
+    def uai_folder(self) -> Path:
+        folder = self.data / "uai"
+        if not folder.is_dir():
+            raise UnavailableError(f"no reference data in {folder}; give --data")
+        return folder
+
 
 class UnavailableError(Exception):
     """A benchmark lacks its data or its peer; the message says which."""

@@ -9,20 +9,20 @@ import dyninf
 from scenarios import workloads
 from scenarios.bench import peers
 from scenarios.bench.rows import Row, Settings, Target
-from scenarios.bench.timing import median, timed
+from scenarios.bench.timing import cold_solve, median, timed
 from scenarios.workloads import Floats, Ints
 
 GAP, MOST_ITERATIONS = 1e-4, 100
 Potts = tuple[Floats, Ints, Floats]  # unaries, pairs with the lower node first, weights
 
 
-def _of_grid(costs: Floats, weight: float, neighbours: int | None = None) -> Potts:
+def potts_grid(costs: Floats, weight: float, neighbours: int | None = None) -> Potts:
     model = dyninf.grid(costs, dyninf.Potts(), neighbours=neighbours)
     pairs = np.sort(model.scopes(), axis=1)
     return costs.reshape(-1, costs.shape[-1]), pairs, np.full(len(pairs), weight)
 
 
-def _blobs(rng: np.random.Generator, shape: tuple[int, ...], labels: int) -> Floats:
+def blobs(rng: np.random.Generator, shape: tuple[int, ...], labels: int) -> Floats:
     """Noisy evidence for smooth regions."""
     truth = ndimage.gaussian_filter(rng.normal(size=(*shape, labels)), (*[4] * len(shape), 0)).argmax(axis=-1)
     return np.asarray(2.0 + (truth[..., None] != np.arange(labels)) + rng.normal(0, 0.6, (*shape, labels)))
@@ -39,43 +39,41 @@ def potts_models(settings: Settings) -> Iterator[tuple[str, Potts]]:
         "shuffled nodes",
         (picture.unaries[order], np.sort(order.argsort()[picture.edges], axis=1), picture.edge_weights),
     )
-    yield "3-D grid", _of_grid(_blobs(rng, (side // 6,) * 3, 5), 0.3)
-    yield "8 neighbours", _of_grid(_blobs(rng, (side, side), 8), 0.25, 8)
-    yield "2 labels", _of_grid(_blobs(rng, (side, side), 2), 0.5)
-    yield "256 labels", _of_grid(_blobs(rng, (side // 3,) * 2, 256), 1.0)
-    unaries, pairs, weights = _of_grid(_blobs(rng, (side, side), 5), 0.5)
+    yield "3-D grid", potts_grid(blobs(rng, (side // 6,) * 3, 5), 0.3)
+    yield "8 neighbours", potts_grid(blobs(rng, (side, side), 8), 0.25, 8)
+    yield "2 labels", potts_grid(blobs(rng, (side, side), 2), 0.5)
+    yield "256 labels", potts_grid(blobs(rng, (side // 3,) * 2, 256), 1.0)
+    unaries, pairs, weights = potts_grid(blobs(rng, (side, side), 5), 0.5)
     spokes = np.c_[np.arange(len(unaries)), len(unaries) + np.arange(len(unaries)) * 9 // len(unaries)]
     yield (
         "9 hubs of degree 10,000",
         (np.r_[unaries, np.zeros((9, 5))], np.r_[pairs, spokes], np.r_[weights, np.full(len(spokes), 0.05)]),
     )
-    yield "a long chain", _of_grid(_blobs(rng, (1, count), 8), 2.0)
+    yield "a long chain", potts_grid(blobs(rng, (1, count), 8), 2.0)
     pairs = np.unique(np.sort(rng.integers(count // 4, size=(count // 2, 2)), axis=1), axis=0)
     pairs = pairs[pairs[:, 0] < pairs[:, 1]]
     yield "a random graph", (2 + rng.normal(size=(count // 4, 5)), pairs, np.full(len(pairs), 0.4))
-    yield "10 nodes", _of_grid(_blobs(rng, (2, 5), 5), 0.5)
+    yield "10 nodes", potts_grid(blobs(rng, (2, 5), 5), 0.5)
 
 
-def _engine(problem: Potts, settings: Settings) -> dyninf.Engine:
+def model_of(problem: Potts) -> dyninf.Model:
     model = dyninf.Model(problem[0])
     model.add_factors(problem[1], dyninf.Potts(), problem[2])
-    return settings.engine(model)
+    return model
 
 
-def _cold(name: str, problem: Potts, settings: Settings) -> Row:
-    """To a gap of 1e-4, or to the one that TRW-S has after 100 iterations."""
-    peer_runs = []
-    for _ in range(settings.repeats):
-        for iteration in peers.iterations(peers.trws(problem[0], problem[1], weights=problem[2]), MOST_ITERATIONS):
-            if iteration.gap <= GAP:
-                break
-        peer_runs.append(iteration)
-    gap = max(GAP, iteration.gap)
-    runs = [timed(_engine(problem, settings).solve, gap=gap, time_limit=60) for _ in range(1 + settings.repeats)][1:]
-    reached = runs[0][1].gap <= gap
-    note = f"gap {runs[0][1].gap:.1e}; TRW-S {iteration.gap:.1e} in {iteration.count} iterations"
-    ours, theirs = median(seconds for seconds, _ in runs), median(run.seconds for run in peer_runs)
-    return Row(f"{name}, cold; TRW-S", ours, theirs, Target(1, reached), Target(2, reached), note)
+def against_trws(name: str, model: dyninf.Model, as_pairs: Potts, settings: Settings) -> Row:
+    """To a gap of 1e-4, or to the one that TRW-S has after 100 iterations on the same energy."""
+    unaries, pairs, weights = as_pairs
+    unaries = np.minimum(unaries, peers.LARGE_COST)
+    runs = [
+        peers.at_gap(peers.trws(unaries, pairs, weights=weights), GAP, MOST_ITERATIONS) for _ in range(settings.repeats)
+    ]
+    gap = max(GAP, runs[0].gap)
+    seconds, result = cold_solve(model, settings, gap=gap)
+    reached, theirs = result.gap <= gap, median(run.seconds for run in runs)
+    note = f"gap {result.gap:.1e}; TRW-S {runs[0].gap:.1e} in {runs[0].count} iterations"
+    return Row(f"{name}, cold; TRW-S", seconds, theirs, Target(1, reached), Target(2, reached), note)
 
 
 def _edits(settings: Settings) -> Iterator[Row]:
@@ -104,5 +102,5 @@ def _edits(settings: Settings) -> Iterator[Row]:
 
 def other_shapes(settings: Settings) -> Iterator[Row]:
     for name, problem in potts_models(settings):
-        yield _cold(name, problem, settings)
+        yield against_trws(name, model_of(problem), problem, settings)
     yield from _edits(settings)

@@ -12,7 +12,7 @@ import numpy as np
 import dyninf
 from scenarios import designs
 from scenarios.bench import cold, peers
-from scenarios.bench.rows import Row, Settings, Target, UnavailableError
+from scenarios.bench.rows import Row, Settings, Target
 from scenarios.bench.timing import median, timed
 from scenarios.bench.trws import TRWS
 
@@ -58,9 +58,7 @@ def _rows(name: str, model: dyninf.Model, settings: Settings) -> Iterator[Row]:
 
 
 def search_steps(settings: Settings) -> Iterator[Row]:
-    folder = settings.data / "uai"
-    if not folder.is_dir():
-        raise UnavailableError(f"no reference data in {folder}; give --data")
+    folder = settings.uai_folder()
     for file in (*(cold.OTHER_DENSE_FILES if settings.other else cold.DENSE_FILES)[:2], "protein_design/1aho.LG.xz"):
         yield from _rows((folder / file).name.split(".")[0], dyninf.read(folder / file), settings)
     yield from _rows("design-like", designs.design_like(seed=int(settings.other)), settings)

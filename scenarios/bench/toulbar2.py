@@ -51,6 +51,13 @@ def solve_file(model: dyninf.Model, path: Path, evidence: Path | None, seconds: 
         return pool.submit(_solve_file, model, plain, seconds).result()
 
 
+def solve_both_ways(model: dyninf.Model, path: Path, evidence: Path | None, seconds: int) -> Outcome:
+    """The better of reading the file and being handed the tables."""
+    read = solve_file(model, path, evidence, seconds)
+    built = solve(model, min(seconds, int(read.seconds) + 1) if read.proved else seconds)
+    return min(read, built, key=lambda run: (not run.proved, run.seconds if run.proved else run.energy))
+
+
 def _solve_file(model: dyninf.Model, path: Path, seconds: int) -> Outcome:
     import pytoulbar2
 
