@@ -89,6 +89,11 @@ HOPELESS_STEP = 9.0  # temperatures: annealing does not even try a step this far
 HUB_LINKS = 240  # of one neighbour, that are looked at to rate a variable for elimination
 MOST_POLISHES = 4
 
+# The "qpbo" operator prices a pairwise move on threads, and settles the nodes that need no cut.
+PRICING_RUN = 24_000  # factors that a thread takes at a time
+WORTH_SETTLING = 0.2  # share of the pairs that a sweep must drop to earn another
+QPBO_LEVELLINGS = 6  # passes over a network before its cut: see LEVELLING
+
 # The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
 PIECE_LARGEST_TABLE = 2**16
 PIECE_ENTRIES = 2**22

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints
 from dyninf.api.engine import Engine
 from dyninf.api.state import exclusive
+from dyninf.lanes import usable_cores
 from dyninf.model import Model, checks
 from dyninf.primal.operators import OPERATORS, Fuser
 
@@ -20,6 +21,7 @@ def fuse(
     operator: str = "qpbo",
     depth: int = 2,
     time_limit: float | None = 100.0,
+    threads: int | None = None,
 ) -> Ints:
     """A labelling that takes each node's label from one of those given, and is no worse than any of them.
 
@@ -34,6 +36,7 @@ def fuse(
         "ilp" is optimal, given the time. What QPBO leaves open is solved piece by piece: by
             elimination if the piece is small or tree-like, else as an integer program, by HiGHS.
     time_limit: seconds, or None for no limit. When they run out, the best so far is returned.
+    threads: the most that "qpbo" may use; by default the engine's, or one for each core.
 
     A compiled or negative Potts factor lets at most 12 of its nodes change at once, each in turn.
     """
@@ -42,13 +45,16 @@ def fuse(
     checks.check_choice("operator", operator, OPERATORS)
     depth = checks.as_whole_number("depth", depth, 1)
     seconds = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
+    if threads is None:
+        threads = model._threads if isinstance(model, Engine) else usable_cores()
+    lanes = checks.as_whole_number("threads", threads, 1, 1024)
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 
     def run(view: Model | Engine) -> Ints:
         if isinstance(view, Engine):
             view._bulk.refresh()
         first, *others = (view._labelling(name, labels) for name, labels in given.items())
-        fuser = Fuser(view._graph, first, operator, depth, seconds)
+        fuser = Fuser(view._graph, first, operator, depth, seconds, lanes)
         fuser.fuse(*others)
         view._check_failures()
         return fuser.labels.astype(np.int64).reshape(view.shape)

@@ -67,6 +67,18 @@ def watch(search: Search, first_edge: int, stop_edge: int) -> None:
 
 
 @inline
+def mirror_trees(search: Search, edge_count: int) -> None:
+    """Once the flow is maximal: trees for a copy of the network, with all signs reversed, that follows it."""
+    network, size = search.network, search.stop
+    for vertex in range(size):
+        branch, image = network.branches[vertex], network.branches[size + vertex]
+        network.trees[size + vertex], network.is_active[size + vertex] = -network.trees[vertex], 0
+        image.parent, image.arc = branch.parent + size * (branch.parent >= 0), (branch.arc ^ 1) + 2 * edge_count
+        image.time, image.depth = branch.time, branch.depth
+    search.stop = 2 * size
+
+
+@inline
 def _activate(search: Search, vertex: int) -> None:
     if not search.network.is_active[vertex]:
         search.network.is_active[vertex] = 1

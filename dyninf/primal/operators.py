@@ -1,11 +1,13 @@
 """The fusion operators: from several labellings, one that is no worse than any of them."""
 
+import functools
 import math
 
 import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Ints, Ints32, clock, entry
+from dyninf.lanes import Lanes
 from dyninf.model.graph import Graph
 from dyninf.model.sums import new_sum, value_of
 from dyninf.model.view import energy_of
@@ -13,9 +15,8 @@ from dyninf.primal.flipper import Flipper, flip
 from dyninf.primal.ilp import PieceSolver
 from dyninf.primal.incumbent import fit_incumbent, new_incumbent
 from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move
-from dyninf.primal.pairwise import price_pairs, take_cut
+from dyninf.primal.pairwise import PairwiseMove, pose_rest, price_move, take_cut
 from dyninf.primal.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
-from dyninf.primal.reduction import fit_quadratic
 from dyninf.primal.ring import Ring
 from dyninf.primal.tabulation import tabulate
 
@@ -32,19 +33,37 @@ class Fuser:
     operator: one of OPERATORS, as `dyninf.fuse` describes them.
     depth: the most nodes that "lazy" changes at once.
     time_limit: seconds for each call of `fuse`.
+    threads: the most that "qpbo" may use.
     """
 
     def __init__(
-        self, graph: Graph, labels: Ints32, operator: str = "qpbo", depth: int = 2, time_limit: float = math.inf
+        self,
+        graph: Graph,
+        labels: Ints32,
+        operator: str = "qpbo",
+        depth: int = 2,
+        time_limit: float = math.inf,
+        threads: int = 1,
     ) -> None:
+        self._lanes = Lanes(1 if graph.callbacks.members else threads)  # a compiled factor notes its failures
         self.operator, self.depth, self.time_limit = operator, depth, time_limit
-        self._incumbent = new_incumbent(graph)
-        fit_incumbent(self._incumbent, graph.node_count)
-        self._move, self._qpbo = Move(incumbent=self._incumbent), Qpbo()
-        self._flipper = Flipper(queue=Ring())
-        self._pieces = PieceSolver(self._move, self._flipper)
-        self.labels[:] = self._incumbent.proposal[: len(labels)] = labels
-        self._is_priced = False
+        self._incumbent, self._qpbo, self._is_priced = new_incumbent(graph), Qpbo(), False
+        self._incumbent.labels = labels.astype(np.int32)
+        self._pairwise = PairwiseMove(incumbent=self._incumbent, quadratic=self._qpbo.quadratic)
+
+    # The short way needs none of these three.
+    @functools.cached_property
+    def _move(self) -> Move:
+        fit_incumbent(self._incumbent, len(self.labels))
+        return Move(incumbent=self._incumbent)
+
+    @functools.cached_property
+    def _flipper(self) -> Flipper:
+        return Flipper(queue=Ring())
+
+    @functools.cached_property
+    def _pieces(self) -> PieceSolver:
+        return PieceSolver(self._move, self._flipper)
 
     @property
     def labels(self) -> Ints32:
@@ -67,16 +86,16 @@ class Fuser:
 
     def _fuse_pairwise(self, other: Ints32, deadline: float) -> bool | None:
         """None if the move is not one for the short way, or if time ran out."""
-        qpbo, graph = self._qpbo, self._incumbent.graph
-        fit_quadratic(qpbo.quadratic, graph.node_count, graph.factor_count, 0, 0)
-        if not price_pairs(qpbo.quadratic, self._incumbent, other):
+        move, qpbo = self._pairwise, self._qpbo
+        if not price_move(move, other, self._lanes):
             return None
+        pose_rest(move)
         fit_cut(qpbo, qpbo.quadratic.size, qpbo.quadratic.pair_count)
         build_network(qpbo)
         while clock() < deadline:
             if cut_network(qpbo, tuning.LONGEST_CALL_WORK):
                 was_priced, self._is_priced = self._is_priced, False
-                improved = take_cut(qpbo, self._incumbent, other)
+                improved = take_cut(move, qpbo)
                 self._is_priced = was_priced and not improved
                 return improved
         return None
@@ -127,7 +146,7 @@ class Fuser:
         return total
 
     def _take(self, labels: Ints32, total: Ints) -> None:
-        self.labels[:] = self._incumbent.proposal[: len(labels)] = labels
+        self.labels[:] = labels
         self._incumbent.energy = total
 
     def _span(self, others: list[Ints32]) -> bool:
@@ -135,6 +154,7 @@ class Fuser:
         move, nodes = self._move, len(self.labels)
         room = nodes, nodes * (1 + len(others))
         self._total()  # `adopt` keeps it current from here
+        self._incumbent.proposal[:nodes] = self.labels
         clear(move)
         fit_move(move, *room)
         _add_differences(move, np.concatenate(others), len(others))

@@ -1,101 +1,230 @@
 """QPBO fusion of two whole labellings in one pass over the factors, with no tables.
 
+    price_move; pose_rest; cut the network; take_cut
+
 This is the short way for a move that is pairwise, and whose costs are finite and alike in size.
 Any other move is declined, and goes through `Move`.
 """
 
-from dyninf._jit import Ints32, chain, entry, inline
-from dyninf.model.graph import NONE, Graph, node_cost, slots_of
+import math
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Floats, Ints32, Records, Struct, entry, inline, span
+from dyninf.lanes import Lanes
+from dyninf.model.graph import node_cost, slots_of
 from dyninf.model.potentials import POTTS, factor_cost
 from dyninf.model.scale import typical_differences
 from dyninf.primal.incumbent import Incumbent
+from dyninf.primal.parts import share_out
 from dyninf.primal.qpbo import OPEN, Qpbo, verdict_on
-from dyninf.primal.reduction import Quadratic, add_table, add_unknown
+from dyninf.primal.reduction import PAIR, Quadratic, expand_pair, fit_quadratic
 
 _WIDEST_RANGE = 2.0**20  # of a difference between costs, over the typical one
 _REAL_GAIN = 2.0**-44  # of the sizes of the differences added up; less may be rounding
+_DECLINED = -1
+
+_TERM = np.dtype([*PAIR.descr, ("first_slope", np.float64), ("second_slope", np.float64)])
 
 
-@entry
-def price_pairs(quadratic: Quadratic, incumbent: Incumbent, other: Ints32) -> bool:
-    """An unknown for each node that differs, 1 for the label in `other`. False if the move is declined.
+class PairwiseMove(Struct):
+    """Each node that differs is a variable, which chooses 1 for the label in `other`. Variable 0 is all the rest.
 
-    `quadratic` needs room for an unknown a node and a pair a factor. `incumbent.component` keeps each node's unknown.
+    A variable is *settled* once one choice is best whatever its unsettled neighbours choose.
     """
-    graph, labels, unknown_of = incumbent.graph, incumbent.labels, incumbent.component
-    quadratic.size = quadratic.pair_count = 0
-    for node in range(graph.node_count):
-        unknown_of[node] = NONE
-        if labels[node] != other[node]:
-            slope = node_cost(graph, node, other[node]) - node_cost(graph, node, labels[node])
-            unknown_of[node] = add_unknown(quadratic, slope)
-    limit = _WIDEST_RANGE * typical_differences(graph.typical, graph.node_count)[1]
-    for factor in range(graph.factor_count):
-        record = graph.factors[factor]
-        if record.order != 2:
-            for slot in slots_of(graph, factor):
-                if unknown_of[graph.slots[slot].node] != NONE:
-                    return False
-            continue
-        first, second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
-        one, two = unknown_of[first], unknown_of[second]
-        if one == NONE and two == NONE:
-            continue
-        table = _corners(graph, factor, first, second, incumbent, other)
-        if not abs(table[1] - table[0]) + abs(table[2] - table[0]) + abs(table[3] - table[0]) <= limit:
-            return False
-        if one != NONE and two != NONE:
-            add_table(quadratic, one, two, table)
-        else:
-            quadratic.unknowns[max(one, two)].slope += table[3] - table[0]
-    for unknown in range(quadratic.size):
-        if not abs(quadratic.unknowns[unknown].slope) <= limit:
-            return False
+
+    incumbent: Incumbent
+    other: Ints32
+    variable_of: Ints32
+    nodes: Ints32  # of the variables
+    count: int
+    changes: Floats  # for each variable, the least and then the most that choice 1 can add to the cost
+    quadratic: Quadratic  # its pairs are those that make the two differ; they join variables until `pose_rest`
+    size: float  # of the differences between costs
+    settled_change: float  # the most that the settled choices add to the incumbent's cost
+    unknown_of: Ints32  # of each variable; the settled ones share unknown 0
+
+
+def price_move(move: PairwiseMove, other: Ints32, lanes: Lanes) -> bool:
+    """Price it, and settle what needs no cut. False if the move is declined."""
+    factors, move.other = move.incumbent.graph.factor_count, other
+    move.reserve_scratch("variable_of", len(other))
+    move.reserve_scratch("nodes", len(other) + 2)
+    _list_variables(move)
+    move.reserve_scratch("unknown_of", move.count)
+    move.reserve_scratch("changes", 2 * move.count)
+    starts = range(0, max(factors, 1), tuning.PRICING_RUN)
+    terms = [np.empty(min(starts.step, factors - start), _TERM) for start in starts]
+
+    def price(run: int) -> int:
+        variables = move.count * run // len(starts), move.count * (run + 1) // len(starts)
+        return _price(move, np.empty_like(other), *variables, starts[run], terms[run])
+
+    counts = share_out(lanes, range(len(starts)), price)
+    if _DECLINED in counts:
+        return False
+    fit_quadratic(move.quadratic, move.count + 1, sum(counts), 0, 0)
+    move.size = move.quadratic.pair_count = 0
+    for run, count in zip(terms, counts, strict=True):
+        _add_up(move, run[:count])
+    before = math.inf
+    while move.quadratic.pair_count < (1 - tuning.WORTH_SETTLING) * before:
+        before = move.quadratic.pair_count
+        _settle(move)
     return True
 
 
-@inline
-def _corners(
-    graph: Graph, factor: int, first: int, second: int, incumbent: Incumbent, other: Ints32
-) -> tuple[float, float, float, float]:
-    labels, trial, weight = incumbent.labels, incumbent.proposal, graph.factors[factor].weight
-    if graph.factors[factor].kind == POTTS:
-        return (
-            weight * (labels[first] != labels[second]),
-            weight * (labels[first] != other[second]),
-            weight * (other[first] != labels[second]),
-            weight * (other[first] != other[second]),
-        )
-    trial[second] = other[second]
-    only_second = factor_cost(graph, factor, trial)
-    trial[first], trial[second] = other[first], labels[second]
-    only_first = factor_cost(graph, factor, trial)
-    trial[first] = labels[first]
-    return factor_cost(graph, factor, labels), only_second, only_first, factor_cost(graph, factor, other)
+@entry
+def _list_variables(move: PairwiseMove) -> None:
+    count = 1
+    for node in range(len(move.other)):
+        differs = int(move.incumbent.labels[node] != move.other[node])
+        move.variable_of[node], move.nodes[count] = count * differs, node
+        count += differs
+    move.count = count
 
 
 @entry
-def take_cut(qpbo: Qpbo, incumbent: Incumbent, other: Ints32) -> bool:
+def _price(
+    move: PairwiseMove, trial: Ints32, first_variable: int, stop_variable: int, start: int, terms: Records
+) -> int:
+    """Some variables, and a factor from `start` on for each of `terms`. Returns how many matter, or _DECLINED."""
+    graph, count = move.incumbent.graph, 0
+    limit = _WIDEST_RANGE * typical_differences(graph.typical, graph.node_count)[1]
+    for variable in range(first_variable, stop_variable):
+        node, slope = move.nodes[variable], 0.0
+        if variable:
+            slope = node_cost(graph, node, move.other[node]) - node_cost(graph, node, move.incumbent.labels[node])
+        if not abs(slope) <= limit:
+            return _DECLINED
+        move.changes[2 * variable] = move.changes[2 * variable + 1] = slope
+    for factor in range(start, start + len(terms)):
+        record = graph.factors[factor]
+        if record.order != 2:
+            for slot in slots_of(graph, factor):
+                if move.variable_of[graph.slots[slot].node]:
+                    return _DECLINED
+            continue
+        first, second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
+        if move.variable_of[first] | move.variable_of[second]:
+            term = terms[count]
+            term.first, term.second = move.variable_of[first], move.variable_of[second]
+            term.first_slope, term.second_slope, term.weight = _expand(move, trial, factor, first, second)
+            if not _size_of(term) <= limit:
+                return _DECLINED
+            count += int(_size_of(term) > 0)
+    return count
+
+
+@inline
+def _size_of(term: Records) -> float:
+    return float(abs(term.first_slope) + abs(term.second_slope) + abs(term.weight))
+
+
+@entry
+def _add_up(move: PairwiseMove, terms: Records) -> None:
+    pair_count, size = move.quadratic.pair_count, 0.0
+    for term in terms:
+        pair, lower, higher = move.quadratic.pairs[pair_count], min(term.weight, 0.0), max(term.weight, 0.0)
+        _widen(move.changes, term.first, term.first_slope + lower, term.first_slope + higher)
+        _widen(move.changes, term.second, term.second_slope + lower, term.second_slope + higher)
+        pair.weight, pair.first, pair.second = term.weight, term.first, term.second
+        pair_count, size = pair_count + int(term.weight != 0), size + _size_of(term)
+    move.quadratic.pair_count, move.size = pair_count, move.size + size
+
+
+@inline
+def _expand(move: PairwiseMove, trial: Ints32, factor: int, first: int, second: int) -> tuple[float, float, float]:
+    """As `expand_pair`. `trial` is scratch."""
+    graph, labels, other = move.incumbent.graph, move.incumbent.labels, move.other
+    if graph.factors[factor].kind == POTTS:
+        weight, neither = graph.factors[factor].weight, int(labels[first] != labels[second])
+        by_first, by_second = int(other[first] != labels[second]), int(labels[first] != other[second])
+        both = int(other[first] != other[second]) - by_first - by_second + neither
+        return weight * (by_first - neither), weight * (by_second - neither), weight * both
+    trial[first], trial[second] = labels[first], other[second]
+    only_second = factor_cost(graph, factor, trial)
+    trial[first], trial[second] = other[first], labels[second]
+    only_first = factor_cost(graph, factor, trial)
+    return expand_pair(factor_cost(graph, factor, labels), only_second, only_first, factor_cost(graph, factor, other))
+
+
+@inline
+def _widen(changes: Floats, variable: int, least: float, most: float) -> None:
+    changes[2 * variable] += least
+    changes[2 * variable + 1] += most
+
+
+@inline
+def _takes(changes: Floats, variable: int) -> int:
+    return int(changes[2 * variable + 1] < 0)
+
+
+@inline
+def _is_settled(changes: Floats, variable: int) -> int:
+    return int(changes[2 * variable] >= 0) | _takes(changes, variable)
+
+
+@entry
+def _settle(move: PairwiseMove) -> None:
+    """A pair with a settled end is a slope at the other, which may settle in turn. The rest are kept.
+
+    It has no branch, as none could be predicted.
+    """
+    changes, kept = move.changes, 0
+    for pair in span(move.quadratic.pairs, 0, move.quadratic.pair_count):
+        weight, first, second = pair.weight, pair.first, pair.second
+        one, two = _is_settled(changes, first), _is_settled(changes, second)
+        source, target = (first, second) if one else (second, first)
+        folded = weight * (one ^ two)
+        slope = folded * _takes(changes, source)
+        _widen(changes, target, slope - min(folded, 0.0), slope - max(folded, 0.0))
+        place = move.quadratic.pairs[kept]
+        place.weight, place.first, place.second = weight, first, second
+        kept += 1 - (one | two)
+    move.quadratic.pair_count = kept
+
+
+@entry
+def pose_rest(move: PairwiseMove) -> None:
+    """Leave in `quadratic` an unknown for each variable that is not settled."""
+    quadratic, changes, unknown_of = move.quadratic, move.changes, move.unknown_of
+    count, kept, settled_change, size = 1, 0, 0.0, 0.0
+    for variable in range(move.count):
+        is_open, least = 1 - _is_settled(changes, variable), changes[2 * variable]
+        unknown_of[variable], quadratic.unknowns[count].slope = count * is_open, least
+        count, size = count + is_open, size + abs(least)
+        settled_change += min(changes[2 * variable + 1], 0.0)
+    for pair in span(quadratic.pairs, 0, quadratic.pair_count):
+        weight, one, two = pair.weight, unknown_of[pair.first], unknown_of[pair.second]
+        quadratic.unknowns[one].slope += weight * _takes(changes, pair.second) - min(weight, 0.0)
+        quadratic.unknowns[two].slope += weight * _takes(changes, pair.first) - min(weight, 0.0)
+        place = quadratic.pairs[kept]
+        place.weight, place.first, place.second = weight, one, two
+        kept += int(min(one, two) > 0)
+    quadratic.size, quadratic.pair_count, quadratic.unknowns[0].slope = count, kept, 0.0
+    move.settled_change, move.size = settled_change, move.size + size
+
+
+@entry
+def take_cut(move: PairwiseMove, qpbo: Qpbo) -> bool:
     """Write the persistent labels over the better of the two labellings, if that gains. The sums go stale."""
-    quadratic, verdicts = qpbo.quadratic, qpbo.marks
+    labels, quadratic, verdicts = move.incumbent.labels, move.quadratic, qpbo.is_open  # as scratch
+    over_own = over_other = move.settled_change  # changes of the cost: by the cut over each labelling
     for unknown in range(quadratic.size):
-        verdicts[unknown] = verdict_on(qpbo, unknown)
-    over_own = over_other = size = 0.0  # changes of the cost: by the cut over each labelling
-    for unknown in range(quadratic.size):
-        slope, verdict = quadratic.unknowns[unknown].slope, verdicts[unknown]
-        size += abs(slope)
+        slope, verdict = quadratic.unknowns[unknown].slope, verdict_on(qpbo, unknown)
         over_own, over_other = over_own + slope * (verdict == 1), over_other + slope * (verdict != 0)
-        for index in chain(quadratic.pairs, quadratic.unknowns[unknown].first_pair):
-            weight, partner = quadratic.pairs[index].weight, verdicts[quadratic.pairs[index].other]
-            size += abs(weight)
-            over_own += weight * ((verdict == 1) & (partner == 1))
-            over_other += weight * ((verdict != 0) & (partner != 0))
-    if min(over_own, over_other) >= -_REAL_GAIN * size:
+        verdicts[unknown] = verdict
+    for pair in span(quadratic.pairs, 0, quadratic.pair_count):
+        one, two = verdicts[pair.first], verdicts[pair.second]
+        over_own += pair.weight * ((one == 1) & (two == 1))
+        over_other += pair.weight * ((one != 0) & (two != 0))
+    if min(over_own, over_other) >= -_REAL_GAIN * move.size:
         return False
-    also_taken = OPEN if over_other < over_own else 1
-    for node in range(incumbent.graph.node_count):
-        unknown = incumbent.component[node]
-        if unknown != NONE:
-            takes = (verdicts[unknown] == 1) | (verdicts[unknown] == also_taken)
-            incumbent.labels[node] = incumbent.proposal[node] = other[node] if takes else incumbent.labels[node]
+    also_taken, verdicts[0] = OPEN if over_other < over_own else 1, 0
+    for variable in range(1, move.count):
+        node, verdict = move.nodes[variable], verdicts[move.unknown_of[variable]]
+        takes = _takes(move.changes, variable) | int(verdict == 1) | int(verdict == also_taken)
+        labels[node] += takes * (move.other[node] - labels[node])
     return True

@@ -2,16 +2,18 @@
 
 They are persistent: writing them over any other choices never raises the cost. A vertex on the sink's
 side takes choice 1. The submodular pairs are cut first, on one vertex an unknown. Only if there are others
-is the network doubled, flow included, with a mirror vertex for each unknown's negation.
+is the network doubled, flow and trees included, with a mirror vertex for each unknown's negation.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
-from dyninf._jit import Bytes, Ints32, Struct, chain, entry, inline, kernel, span
-from dyninf.primal.maxflow import SINK, Search, fit_search, new_search, plant, push_flow, watch
+from dyninf import tuning
+from dyninf._jit import Bytes, Records, Struct, chain, entry, inline, kernel, span
+from dyninf.model.graph import NONE
+from dyninf.primal.maxflow import SINK, Search, fit_search, mirror_trees, new_search, plant, push_flow, watch
 from dyninf.primal.move import Move
 from dyninf.primal.network import Network, add_edge, ends_of, fit_network, level, set_vertex
-from dyninf.primal.reduction import Quadratic, fit_quadratic, measure_reduction, reduce_move
+from dyninf.primal.reduction import PAIR, Quadratic, fit_quadratic, measure_reduction, reduce_move
 
 UNFINISHED, NO_ROOM = -1, -2
 OPEN = 2  # a verdict, beside 0 and 1
@@ -23,8 +25,7 @@ class Qpbo(Struct):
     network: Network
     search: Search
     edge_count: int
-    marks: Ints32  # of each unknown: the last pair seen that leads to it
-    crossings: Ints32  # for each pair that is not submodular: its lower unknown, then its index
+    crossings: Annotated[Records, PAIR]  # the pairs that are not submodular, with half their weights
     crossing_count: int
     is_open: Bytes  # of each variable: it was left unlabelled
     work: int  # only ever rises
@@ -48,8 +49,8 @@ def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
     """Make room for `build_network`."""
     fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
     fit_search(qpbo.search, 2 * unknowns)
-    for name, size in (("marks", unknowns), ("crossings", 2 * pairs), ("is_open", unknowns)):
-        qpbo.reserve_scratch(name, size)
+    qpbo.reserve_scratch("crossings", pairs)
+    qpbo.reserve_scratch("is_open", unknowns)
 
 
 @entry
@@ -70,7 +71,7 @@ def start_qpbo(qpbo: Qpbo, move: Move) -> bool:
     unknowns, pairs, products, largest = measure_reduction(move)
     if (
         unknowns > min(len(quadratic.unknowns), len(qpbo.is_open), len(network.excess) // 2)
-        or pairs > min(len(quadratic.pairs), len(qpbo.crossings) // 2, len(network.arcs) // 4, len(network.edges) // 2)
+        or pairs > min(len(quadratic.pairs), len(qpbo.crossings), len(network.arcs) // 4, len(network.edges) // 2)
         or products > len(quadratic.products)
         or largest > len(quadratic.subsets)
     ):
@@ -87,50 +88,54 @@ def build_network(qpbo: Qpbo) -> None:
     quadratic, network = qpbo.quadratic, qpbo.network
     for unknown in range(quadratic.size):
         set_vertex(network, unknown, quadratic.unknowns[unknown].slope)
-        qpbo.marks[unknown] = -1
     qpbo.crossing_count = qpbo.edge_count = 0
-    for unknown in range(quadratic.size):
-        _merge_pairs(qpbo, unknown)
-        for index in chain(quadratic.pairs, quadratic.unknowns[unknown].first_pair):
-            # w x y = w/2 (x + y) - w/2 [x != y]
-            half, other = quadratic.pairs[index].weight / 2, quadratic.pairs[index].other
-            network.excess[unknown] += half
-            network.excess[other] += half
-            qpbo.marks[other] = -1
-            if half > 0:
-                crossing = span(qpbo.crossings, 2 * qpbo.crossing_count, 2)
-                crossing[0], crossing[1] = unknown, index
-                qpbo.crossing_count += 1
-            else:
-                _add_edge(qpbo, unknown, other, -half, 0.0)
-    level(network, 0, qpbo.edge_count)
-    _plant(qpbo, quadratic.size)
+    for pair in span(quadratic.pairs, 0, quadratic.pair_count):
+        half = pair.weight / 2  # w x y = w/2 (x + y) - w/2 [x != y]
+        network.excess[pair.first] += half
+        network.excess[pair.second] += half
+        if half > 0:
+            _add_crossing(qpbo, pair, half)
+        else:
+            _add_edge(qpbo, pair.first, pair.second, -half, 0.0)
+    count, qpbo.crossing_count = qpbo.crossing_count, 0
+    for crossing in span(qpbo.crossings, 0, count):
+        half = _cancel(network, crossing)
+        if half > 0:
+            _add_crossing(qpbo, crossing, half)
+    for _ in range(tuning.QPBO_LEVELLINGS):
+        level(network, 0, qpbo.edge_count)
+    plant(qpbo.search, 0, quadratic.size)
+    watch(qpbo.search, 0, qpbo.edge_count)
     qpbo.work += _BUILDING_WORK * (2 * quadratic.size + quadratic.pair_count)
 
 
 @inline
-def _merge_pairs(qpbo: Qpbo, unknown: int) -> None:
-    """Add up its pairs that lead to the same unknown, as their signs may cancel. Leaves their `marks` set."""
-    pairs, marks, previous = qpbo.quadratic.pairs, qpbo.marks, -1
-    for index in chain(pairs, qpbo.quadratic.unknowns[unknown].first_pair):
-        other = pairs[index].other
-        if marks[other] >= 0:
-            pairs[marks[other]].weight += pairs[index].weight
-            pairs[previous].next = pairs[index].next
-        else:
-            marks[other] = previous = index
+def _add_crossing(qpbo: Qpbo, pair: Records, half: float) -> None:
+    crossing = qpbo.crossings[qpbo.crossing_count]
+    crossing.weight, crossing.first, crossing.second = half, pair.first, pair.second
+    qpbo.crossing_count += 1
+
+
+@inline
+def _cancel(network: Network, crossing: Records) -> float:
+    """Set it off against the edges between the same two unknowns. Returns what is left of it."""
+    one, two = network.first_arcs[crossing.first], network.first_arcs[crossing.second]
+    left = crossing.weight
+    while one != NONE and two != NONE:  # in step, to find the shorter list: the other may be a hub's
+        one, two = network.arcs[one].next, network.arcs[two].next
+    tail, head = (crossing.first, crossing.second) if one == NONE else (crossing.second, crossing.first)
+    for arc in chain(network.arcs, network.first_arcs[tail]):
+        if network.arcs[arc].head == head:
+            edge = network.edges[arc >> 1]
+            shared = min(left, edge.capacity)
+            left, edge.capacity = left - shared, edge.capacity - shared
+    return float(left)
 
 
 @inline
 def _add_edge(qpbo: Qpbo, first: int, second: int, capacity: float, flow: float) -> None:
     add_edge(qpbo.network, qpbo.edge_count, first, second, capacity, flow)
     qpbo.edge_count += 1
-
-
-@inline
-def _plant(qpbo: Qpbo, vertices: int) -> None:
-    plant(qpbo.search, 0, vertices)
-    watch(qpbo.search, 0, qpbo.edge_count)
 
 
 @entry
@@ -172,15 +177,15 @@ def verdict_on(qpbo: Qpbo, unknown: int) -> int:
 @kernel
 def _mirror(qpbo: Qpbo) -> None:
     """Append the network's mirror image, and join the two by the pairs that are not submodular."""
-    network, size = qpbo.network, qpbo.quadratic.size
+    network, size, edge_count = qpbo.network, qpbo.quadratic.size, qpbo.edge_count
     for unknown in range(size):
         set_vertex(network, size + unknown, -network.excess[unknown])
-    for edge in range(qpbo.edge_count):
+    mirror_trees(qpbo.search, edge_count)
+    for edge in range(edge_count):
         first, second = ends_of(network, edge)
         _add_edge(qpbo, size + first, size + second, network.edges[edge].capacity, -network.edges[edge].flow)
-    for position in range(qpbo.crossing_count):
-        unknown, pair = qpbo.crossings[2 * position], qpbo.quadratic.pairs[qpbo.crossings[2 * position + 1]]
-        _add_edge(qpbo, unknown, size + pair.other, pair.weight / 2, 0.0)
-        _add_edge(qpbo, size + unknown, pair.other, pair.weight / 2, 0.0)
-    _plant(qpbo, 2 * size)
+    for crossing in span(qpbo.crossings, 0, qpbo.crossing_count):
+        _add_edge(qpbo, crossing.first, size + crossing.second, crossing.weight, 0.0)
+        _add_edge(qpbo, size + crossing.first, crossing.second, crossing.weight, 0.0)
+    watch(qpbo.search, 2 * edge_count, qpbo.edge_count)
     qpbo.search.work += 4 * (size + qpbo.edge_count)

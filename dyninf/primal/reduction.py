@@ -15,8 +15,8 @@ from dyninf.primal.move import Move, ends_of, table_of
 
 _ROUNDING = 2.0**-50  # of a table's costs: a smaller coefficient is what their differences left over
 
-_UNKNOWN = np.dtype([("slope", np.float64), ("first_pair", np.int32), ("first_product", np.int32)])
-_PAIR = np.dtype([("weight", np.float64), ("other", np.int32), ("next", np.int32)])  # listed at its lower variable
+_UNKNOWN = np.dtype([("slope", np.float64), ("first_product", np.int64)])
+PAIR = np.dtype([("weight", np.float64), ("first", np.int32), ("second", np.int32)])
 # A product is its lowest variable times the `rest`: another product, or -1 - v for the lone variable v.
 _PRODUCT = np.dtype(
     [("weight", np.float64), ("variable", np.int32), ("rest", np.int32), ("next", np.int32), ("same_hash", np.int32)]
@@ -28,7 +28,7 @@ class Quadratic(Struct):
 
     unknowns: Annotated[Records, _UNKNOWN]
     size: int
-    pairs: Annotated[Records, _PAIR]
+    pairs: Annotated[Records, PAIR]
     pair_count: int
 
     products: Annotated[Records, _PRODUCT]
@@ -61,27 +61,23 @@ def fit_quadratic(quadratic: Quadratic, unknowns: int, pairs: int, products: int
 @inline
 def add_unknown(quadratic: Quadratic, slope: float) -> int:
     unknown = quadratic.unknowns[quadratic.size]
-    unknown.slope, unknown.first_pair, unknown.first_product = slope, NONE, NONE
+    unknown.slope, unknown.first_product = slope, NONE
     quadratic.size += 1
     return quadratic.size - 1
 
 
 @inline
 def _add_pair(quadratic: Quadratic, one: int, other: int, weight: float) -> None:
-    pair, lower = quadratic.pairs[quadratic.pair_count], quadratic.unknowns[min(one, other)]
-    pair.weight, pair.other, pair.next = weight, max(one, other), lower.first_pair
-    lower.first_pair = quadratic.pair_count
+    pair = quadratic.pairs[quadratic.pair_count]
+    pair.weight, pair.first, pair.second = weight, one, other
     quadratic.pair_count += 1
 
 
 @inline
-def add_table(quadratic: Quadratic, one: int, two: int, table: tuple[float, float, float, float]) -> None:
-    """The costs of two unknowns at 00, 01, 10 and 11."""
-    quadratic.unknowns[one].slope += table[2] - table[0]
-    quadratic.unknowns[two].slope += table[1] - table[0]
-    alike, unlike = table[0] + table[3], table[1] + table[2]
-    if abs(alike - unlike) > _ROUNDING * abs(unlike):
-        _add_pair(quadratic, one, two, alike - unlike)
+def expand_pair(neither: float, second: float, first: float, both: float) -> tuple[float, float, float]:
+    """The slopes of two unknowns and the weight of their pair, from the costs at 00, 01, 10 and 11."""
+    weight = (neither + both) - (first + second)
+    return first - neither, second - neither, 0.0 if abs(weight) <= _ROUNDING * abs(first + second) else weight
 
 
 @inline
@@ -97,7 +93,11 @@ def reduce_move(quadratic: Quadratic, move: Move, products: int) -> None:
         if len(ends) > 2:
             _expand(quadratic, ends, table, span(quadratic.buckets, 0, products))
         else:
-            add_table(quadratic, ends[0].variable, ends[1].variable, (table[0], table[1], table[2], table[3]))
+            first_slope, second_slope, weight = expand_pair(table[0], table[1], table[2], table[3])
+            quadratic.unknowns[ends[0].variable].slope += first_slope
+            quadratic.unknowns[ends[1].variable].slope += second_slope
+            if weight:
+                _add_pair(quadratic, ends[0].variable, ends[1].variable, weight)
     for index in range(move.size if products else 0):
         _reduce_products(quadratic, index)
 

@@ -90,10 +90,8 @@ def test_the_reduction_keeps_every_energy_as_a_minimum_over_its_helpers(seed):
     quadratic = after_qpbo(problem.model())[0]._qpbo.quadratic
     values = np.indices((2,) * quadratic.size, np.int8).reshape(quadratic.size, -1)
     reduced = quadratic.unknowns["slope"][: quadratic.size] @ values
-    for unknown, index in enumerate(quadratic.unknowns["first_pair"][: quadratic.size]):
-        while index >= 0:
-            weight, other, index = quadratic.pairs[index]  # noqa: PLW2901
-            reduced += weight * values[unknown] * values[other]
+    for weight, first, second in quadratic.pairs[: quadratic.pair_count]:
+        reduced += weight * values[first] * values[second]
     energies = problem.energies().ravel()
     assert reduced.reshape(32, -1).min(axis=1) == pytest.approx(energies - energies[0])
 
@@ -256,6 +254,7 @@ def test_an_engine_lends_its_current_costs_and_is_not_changed():
         (([0, 0], [1, 1]), {"operator": "icm"}, "operator is 'icm'"),
         (([0, 0], [1, 1]), {"depth": 0}, "depth is 0"),
         (([0, 0], [1, 1]), {"time_limit": np.nan}, "time_limit is nan"),
+        (([0, 0], [1, 1]), {"threads": 0}, "threads is 0"),
     ],
 )
 def test_bad_arguments_are_refused(labellings, options, message):
