@@ -8,7 +8,7 @@ checked only under ``NUMBA_BOUNDSCHECK=1``, and arithmetic on rows fuses into on
 from dyninf._jit.callbacks import Callback, Callbacks, call, callback_of, stack_row
 from dyninf._jit.compiler import clock, entry, inline, kernel
 from dyninf._jit.formulas import argmin, highest, lowest, maximum, minimum, ramp, where
-from dyninf._jit.memory import as_bytes, copy_bytes
+from dyninf._jit.memory import as_bytes, copy_bytes, in_registers
 from dyninf._jit.rows import Bytes, Floats, Floats32, Ints, Ints32, Records, Row, chain, span
 from dyninf._jit.structs import Struct
 
@@ -32,6 +32,7 @@ __all__ = [
     "copy_bytes",
     "entry",
     "highest",
+    "in_registers",
     "inline",
     "kernel",
     "lowest",

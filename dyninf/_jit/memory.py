@@ -1,4 +1,4 @@
-"""Rows and structs as plain bytes, so that one kernel can copy state of any type."""
+"""Rows and structs as plain bytes, so that one kernel can copy state of any type; and rows kept out of memory."""
 
 from typing import Any
 
@@ -7,16 +7,17 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import signature
 from numba.extending import lower_builtin
 
-from dyninf._jit.rows import INDEX, Bytes, Row, RowType, _check_range, pack, typed
+from dyninf._jit.rows import INDEX, Bytes, Floats32, Row, RowType, _check_range, pack, typed
 from dyninf._jit.structs import Struct, _StructType
 
 _BYTES = RowType(types.uint8)
+_MOST_IN_REGISTERS = 24
 
 
 def as_bytes(holder: Row | Struct) -> Bytes:
     """A view of a row, or of a struct's numbers."""
     if isinstance(holder, Struct):
-        return np.asarray(vars(holder)["_ints"])[: holder._numba_type_.number_words].view(np.uint8)
+        return np.asarray(holder._ints)[: holder._numba_type_.number_words].view(np.uint8)
     return np.asarray(holder).view(np.uint8)
 
 
@@ -52,3 +53,24 @@ def _copy_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     _check_range(context, builder, target, INDEX(0), length)
     cgutils.raw_memcpy(builder, builder.extract_value(target, 0), builder.extract_value(source, 0), length, 1)
     return context.get_dummy_value()
+
+
+def in_registers(scratch: Floats32, count: int) -> Floats32:
+    """Stands in for ``span(scratch, 0, count)``. Where `count` is a small constant, it never touches memory."""
+    return scratch[:count]
+
+
+@typed(in_registers)
+def _type_in_registers(scratch: Any, count: Any) -> Any:
+    return signature(scratch, scratch, types.int64)
+
+
+@lower_builtin(in_registers, RowType, types.Integer)
+def _in_registers(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+    scratch, count = values
+    _check_range(context, builder, scratch, INDEX(0), count)
+    local = cgutils.alloca_once(builder, context.get_value_type(sig.return_type.dtype), _MOST_IN_REGISTERS)
+    fits = builder.icmp_signed("<=", count, INDEX(_MOST_IN_REGISTERS))
+    return pack(
+        context, builder, sig.return_type, builder.select(fits, local, builder.extract_value(scratch, 0)), count
+    )

@@ -4,7 +4,7 @@ A tuple of arrays costs microseconds to pass from Python and dozens of registers
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numba
 import numpy as np
@@ -40,10 +40,13 @@ class Struct:
     """
 
     _numba_type_: ClassVar[_StructType]
-    _dtypes: ClassVar[dict[str, np.dtype[Any]]]
+    _empty: ClassVar[dict[str, Row]]
+    _address: int
+    _ints: memoryview
+    _floats: "memoryview[float]"
 
     def __init_subclass__(cls) -> None:
-        fields, cls._dtypes = {}, {}
+        fields, cls._empty = {}, {}
         numbers_first = sorted(cls.__annotations__.items(), key=lambda field: field[1] not in (int, float))
         for position, (name, annotation) in enumerate(numbers_first):
             word = 2 * position  # an array takes two words: address and length
@@ -51,35 +54,32 @@ class Struct:
                 fields[name] = word, numba.typeof(annotation())
                 setattr(cls, name, _number(word, annotation))
             elif hasattr(annotation, "__metadata__"):  # Annotated with a dtype
-                cls._dtypes[name] = annotation.__metadata__[0]
-                fields[name] = word, RowType(numba.from_dtype(cls._dtypes[name]))
-                empty = np.empty(0, cls._dtypes[name])
-                setattr(cls, name, empty.view(np.recarray) if numba.config.DISABLE_JIT and empty.dtype.names else empty)
+                dtype = annotation.__metadata__[0]
+                fields[name] = word, RowType(numba.from_dtype(dtype))
+                setattr(cls, name, _Array(name, word, dtype))
+                cls._empty[name] = _for_kernels(np.empty(0, dtype))
             else:
                 fields[name] = word, annotation._numba_type_
+                setattr(cls, name, _Part(name, word))
         cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
 
     def __init__(self, **fields: Any) -> None:
-        block = np.zeros(2 * len(self._numba_type_.fields), np.int64)
-        vars(self).update(_address=block.ctypes.data, _ints=block.data, _floats=block.view(np.float64).data)
+        self._allocate(self._empty)
         for name, value in fields.items():
             setattr(self, name, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        word, field_type = self._numba_type_.fields[name]
-        attributes = vars(self)
-        words = attributes["_ints"]
-        if name in self._dtypes:
-            if value.dtype != self._dtypes[name] or value.ndim != 1 or not value.flags.c_contiguous:
-                raise TypeError(f"{name} must be a contiguous 1-D array of {self._dtypes[name]}")
-            if numba.config.DISABLE_JIT and value.dtype.names:
-                value = value.view(np.recarray)
-            # One statement with no call after its first store, so that Ctrl-C cannot part address and owner.
-            words[word], words[word + 1], attributes[name] = value.ctypes.data, len(value), value
-        elif isinstance(field_type, _StructType):
-            words[word], attributes[name] = value._address, value
-        else:
-            super().__setattr__(name, value)
+    def _allocate(self, attributes: dict[str, Any]) -> None:
+        block = np.zeros(2 * len(self._numba_type_.fields), np.int64)
+        vars(self).update(attributes, _address=block.ctypes.data, _ints=block.data, _floats=block.view(float).data)
+
+    def twin(self, **own: Any) -> Self:
+        """A struct with a copy of the numbers and the very same arrays and parts, but for the fields given."""
+        twin = object.__new__(type(self))
+        twin._allocate(vars(self))
+        twin._ints[:] = self._ints
+        for name, value in own.items():
+            setattr(twin, name, value)
+        return twin
 
     def reserve(self, name: str, size: int, keep: int | None = None) -> None:
         """Make array `name` hold `size` entries, keeping the first `keep` (default: all).
@@ -88,7 +88,7 @@ class Struct:
         """
         old = getattr(self, name)
         if size > len(old):
-            new = _aligned(np.zeros, _grown(size, old), self._dtypes[name])
+            new = _aligned(np.zeros, _grown(size, old), self._empty[name].dtype)
             kept = len(old) if keep is None else keep
             if kept:
                 new[:kept] = old[:kept]
@@ -97,13 +97,41 @@ class Struct:
     def reserve_scratch(self, name: str, size: int) -> None:
         """The same for an array that is written before it is read: nothing is kept, or zeroed."""
         if size > len(old := getattr(self, name)):
-            setattr(self, name, _aligned(np.empty, _grown(size, old), self._dtypes[name]))
+            setattr(self, name, _aligned(np.empty, _grown(size, old), self._empty[name].dtype))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._numba_type_.fields}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         Struct.__init__(self, **fields)
+
+
+class _Part:
+    """A field that holds a struct. With no `__get__`, reading finds the instance's own attribute at full speed."""
+
+    def __init__(self, name: str, word: int) -> None:
+        self.name, self.word = name, word
+
+    def __set__(self, struct: Struct, part: Struct) -> None:
+        # One statement with no call in it, so that Ctrl-C cannot part address and owner.
+        struct._ints[self.word], struct.__dict__[self.name] = part._address, part
+
+
+class _Array:
+    """The same for a field that holds an array."""
+
+    def __init__(self, name: str, word: int, dtype: np.dtype[Any]) -> None:
+        self.name, self.word, self.dtype = name, word, dtype
+
+    def __set__(self, struct: Struct, array: Row) -> None:
+        if array.dtype != self.dtype or array.ndim != 1 or not array.flags.c_contiguous:
+            raise TypeError(f"{self.name} must be a contiguous 1-D array of {self.dtype}")
+        words, word, new = struct._ints, self.word, (array.ctypes.data, len(array), _for_kernels(array))
+        words[word], words[word + 1], struct.__dict__[self.name] = new
+
+
+def _for_kernels(array: Row) -> Row:
+    return array.view(np.recarray) if numba.config.DISABLE_JIT and array.dtype.names else array
 
 
 def _grown(size: int, old: Row) -> int:
@@ -119,14 +147,15 @@ def _aligned(allocate: Callable[..., Row], size: int, dtype: np.dtype[Any]) -> R
 
 
 def _number(word: int, kind: type) -> property:
-    view = "_ints" if kind is int else "_floats"
+    def write_int(struct: Struct, value: int) -> None:
+        struct._ints[word] = int(value)
 
-    def write(struct: Struct, value: float) -> None:
-        vars(struct)[view][word] = kind(value)
+    def write_float(struct: Struct, value: float) -> None:
+        struct._floats[word] = float(value)
 
     if kind is int:
-        return property(lambda struct: struct._ints[word], write)
-    return property(lambda struct: struct._floats[word], write)
+        return property(lambda struct: struct._ints[word], write_int)
+    return property(lambda struct: struct._floats[word], write_float)
 
 
 @register_model(_StructType)

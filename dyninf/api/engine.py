@@ -1,7 +1,6 @@
 """`Engine`: a model that stays solved while its costs change."""
 
 import contextlib
-import functools
 import math
 import os
 import threading
@@ -14,13 +13,13 @@ from numpy.typing import ArrayLike
 
 from dyninf._jit import Ints, clock
 from dyninf.api.progress import live_progress
-from dyninf.api.state import EngineState, Method, exclusive
+from dyninf.api.state import EngineState, exclusive, writing
 from dyninf.engine import structure, trail
 from dyninf.engine.bulk import Bulk
 from dyninf.engine.core import Core, new_core
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
 from dyninf.engine.refining import Workshops
-from dyninf.engine.result import LabelLog, Result
+from dyninf.engine.result import LabelLog, Result, Status
 from dyninf.engine.rounds import SCHEDULES
 from dyninf.engine.solving import Callback, Run
 from dyninf.engine.trail import Mark
@@ -36,13 +35,14 @@ _DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
 _LONGEST_HISTORY = 64
 
 
-def _edit(method: Method) -> Method:
-    @functools.wraps(method)
-    def edit(engine: "Engine", *arguments: Any, **keywords: Any) -> Any:
-        engine._refuse_inside_solve()
-        return method(engine, *arguments, **keywords)
-
-    return exclusive(edit)  # type: ignore[return-value]
+def _status_after(run: Run, improve: bool, exact: bool) -> Status:
+    """The stages of a solve."""
+    status = run.solve_whole() or (Proof(run).solve() if exact else run.settle_or_cut())
+    if status == "stalled" and run.gap >= 0:
+        status = run.chase_gap()
+    if status == "stalled" and improve:
+        status = run.improve(Proof(run).turn)
+    return status
 
 
 class Engine(EngineState):
@@ -95,7 +95,7 @@ class Engine(EngineState):
         self._lock, self._solving = threading.RLock(), False
         self._branches: list[Mark] = []
 
-    @exclusive
+    @writing
     def solve(
         self,
         *,
@@ -121,7 +121,6 @@ class Engine(EngineState):
         progress: show energy and bound on stderr, if it is a terminal.
         """
         started = clock()
-        self._refuse_inside_solve()
         time_limit = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
         wanted_gap = -1.0 if gap is None else checks.as_option("gap", gap)
         labels = None if start is None else self._labelling("start", start)
@@ -133,15 +132,14 @@ class Engine(EngineState):
         if labels is not None:
             self._bulk.refresh()
             offer(core, labels)
+        run = Run(core, self._workshops, self._bulk, started, time_limit, wanted_gap, callback)
         try:
             self._solving = True
-            with live_progress(callback) if progress else contextlib.nullcontext(callback) as watcher:
-                run = Run(core, self._workshops, self._bulk, started, time_limit, wanted_gap, watcher)
-                status = run.solve_whole() or (Proof(run).solve() if exact else run.settle_or_cut())
-                if status == "stalled" and gap is not None:
-                    status = run.chase_gap()
-                if status == "stalled" and improve:
-                    status = run.improve(Proof(run).turn)
+            if progress:
+                with live_progress(callback) as run.callback:
+                    status = _status_after(run, improve, exact)
+            else:
+                status = _status_after(run, improve, exact)
         finally:
             self._solving = False
         last = run.trace[-1]
@@ -149,34 +147,36 @@ class Engine(EngineState):
         seconds = clock() - started
         return Result(status, last.energy, last.bound, last.messages, seconds, self.shape, version, changed, run.trace)
 
-    @_edit
+    @writing
     def set_unaries(self, nodes: Selection, costs: Any) -> None:
         """Replace the costs of `nodes`: one row each, one row for all, or a scalar. Constraints stay."""
         self._write_unaries(nodes, "costs", costs, adding=False)
 
-    @_edit
+    @writing
     def add_to_unaries(self, nodes: Selection, delta: Any) -> None:
         """Add to the costs of `nodes`. A node listed twice gets both rows."""
         self._write_unaries(nodes, "delta", delta, adding=True)
 
-    @_edit
+    @writing
     def set_weights(self, factors: Selection, weights: ArrayLike) -> None:
         """Give `factors` new weights: one each, or a scalar. Weight 0 switches a factor off."""
         ids = self._factor_ids(factors)
         flat_weights = self._new_weights(ids, weights)
         if self._bulk.covers(ids.size, self.n_factors):
+            self._bulk.go_stale()
             storage.overwrite_weights(self._graph, ids.reshape(-1), flat_weights)
         else:
             mark_factors(self._core, ids.reshape(-1))
             storage.write_weights(self._graph, ids.reshape(-1), flat_weights)
 
-    @_edit
+    @writing
     def set_potential(self, factors: Selection, potential: Potential) -> None:
         """Give `factors` another potential. Their scopes and weights stay."""
         ids = self._factor_ids(factors).reshape(-1)
         packed = self._repack(ids, potential)
         is_all = len(ids) == self.n_factors and (factors is None or np.array_equal(ids, self.factors))
         if is_all and not trail.is_recording(self._core) and self._bulk.covers(len(ids), len(ids)):
+            self._bulk.go_stale()
             storage.replace_potentials(self._graph, ids, packed)
         else:
             self._bulk.drop()
@@ -184,23 +184,23 @@ class Engine(EngineState):
             storage.write_potentials(self._graph, ids, packed)
             structure.reclaim(self._core)
 
-    @_edit
+    @writing
     def clamp(self, nodes: Selection, labels: ArrayLike) -> None:
         """Allow each of `nodes` only one label. A new clamp replaces the old."""
         self._constrain(storage.CLAMP, *self._nodes_and_labels(nodes, labels))
 
-    @_edit
+    @writing
     def forbid(self, nodes: Selection, labels: ArrayLike) -> None:
         """Rule out one label of each of `nodes`. Forbidden labels add up."""
         self._constrain(storage.FORBID, *self._nodes_and_labels(nodes, labels))
 
-    @_edit
+    @writing
     def release(self, nodes: Selection) -> None:
         """Lift the clamps and the forbidden labels of `nodes`."""
         ids = self._node_ids(nodes).reshape(-1)
         self._constrain(storage.RELEASE, ids, ids)
 
-    @_edit
+    @writing
     def add_nodes(self, unaries: Any) -> Ints:
         """Add a node for each row of costs; returns their ids. A grid's labels then come back flat."""
         costs, counts = checks.as_cost_rows("unaries", unaries)
@@ -209,7 +209,7 @@ class Engine(EngineState):
         structure.add_nodes(self._core, costs, counts)
         return np.arange(self.n_nodes - len(counts), self.n_nodes)
 
-    @_edit
+    @writing
     def add_factors(self, scopes: ArrayLike, potential: Potential, weights: ArrayLike = 1.0) -> Ints:
         """As `Model.add_factors`. The ids of removed factors are used again first."""
         batch = self._batch(scopes, potential, weights)
@@ -218,7 +218,7 @@ class Engine(EngineState):
         structure.reclaim(self._core)
         return ids
 
-    @_edit
+    @writing
     def remove_factors(self, factors: Selection) -> None:
         """Remove `factors`. All others keep their ids."""
         ids = self._factor_ids(factors).reshape(-1)
@@ -233,23 +233,23 @@ class Engine(EngineState):
             model._graph.tables = model._graph.tables.copy()
         return model
 
-    @_edit
+    @writing
     def checkpoint(self) -> Mark:
         """A mark to roll back to. The engine records what it overwrites for as long as the mark is kept."""
         self._bulk.drop()
         return trail.checkpoint(self._core)
 
-    @_edit
+    @writing
     def rollback(self, mark: Mark) -> None:
         """Undo every edit and solve since `mark`, exactly. It stays valid; newer marks do not."""
         if not isinstance(mark, Mark):
             raise TypeError(f"mark must come from checkpoint(), not be {mark!r:.60}")
-        depth = trail.depth_of(self._core, mark)
-        if self._branches and depth < trail.depth_of(self._core, self._branches[-1]):
+        depth, branch = trail.depth_of(self._core, mark), self._branches[-1] if self._branches else mark
+        if branch is not mark and depth < trail.depth_of(self._core, branch):
             raise ValueError("this mark is older than an open branch: leave the branch first")
         self._bulk.forget()
         try:
-            trail.rollback(self._core, mark)
+            trail.rollback(self._core, depth)
         finally:
             self._log.shrink(self.n_nodes)
 
@@ -319,18 +319,20 @@ class Engine(EngineState):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
-    def _refuse_inside_solve(self) -> None:
-        if self._solving:
-            raise RuntimeError("a callback may read the engine, but not edit or solve it")
-
     def _write_unaries(self, nodes: Selection, name: str, costs: Any, *, adding: bool) -> None:
         ids = self._node_ids(nodes)
         rows = self._cost_rows(name, costs, ids)
         if adding:
             self._check_sums(name, ids.reshape(-1), rows)
-        if in_part := not self._bulk.covers(ids.size, self.n_nodes):
+        if not self._bulk.covers(ids.size, self.n_nodes):
             mark_nodes(self._core, ids.reshape(-1))
-        storage.write_unaries(self._graph, ids.reshape(-1), rows, adding, in_part)
+            storage.write_unaries(self._graph, ids.reshape(-1), rows, adding, True)
+            return
+        self._bulk.go_stale()
+        if nodes is None and not adding:
+            storage.overwrite_unaries(self._graph, rows)
+        else:
+            storage.write_unaries(self._graph, ids.reshape(-1), rows, adding, False)
 
     def _constrain(self, action: int, nodes: Ints, labels: Ints) -> None:
         mark_nodes(self._core, nodes)

@@ -19,14 +19,16 @@ from dyninf.model.view import GraphView, Selection
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def exclusive(method: Method) -> Method:
+def exclusive(method: Method, *, writes: bool = False) -> Method:
     """Kernels free the GIL and check nothing, so a second thread must be turned away."""
 
     @functools.wraps(method)
     def guarded(engine: "EngineState", *arguments: Any, **keywords: Any) -> Any:
         try:  # from before `acquire`, since Ctrl-C can strike as it returns
-            if not engine._lock.acquire(blocking=False):
+            if not engine._lock.acquire(False):
                 raise RuntimeError("this engine is in use on another thread: give each thread its own engine")
+            if writes and engine._solving:
+                raise RuntimeError("a callback may read the engine, but not edit or solve it")
             return method(engine, *arguments, **keywords)
         finally:
             try:  # noqa: SIM105  (Ctrl-C could strike inside `suppress`)
@@ -37,10 +39,15 @@ def exclusive(method: Method) -> Method:
     return cast(Method, guarded)
 
 
+def writing(method: Method) -> Method:
+    return exclusive(method, writes=True)
+
+
 class EngineState(GraphView):
     _core: Core
     _bulk: Bulk
     _lock: threading.RLock
+    _solving: bool
 
     energy = exclusive(GraphView.energy)
     factor_costs = exclusive(GraphView.factor_costs)

@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Floats32, Ints32, Records, Struct, chain, inline, kernel, lowest, minimum, span
+from dyninf._jit import Floats32, Ints32, Records, Struct, chain, in_registers, inline, kernel, lowest, minimum, span
 from dyninf.dual.region import Region, ends_around, members
 from dyninf.dual.state import Dual, count_sent, message_at, pull
 from dyninf.model.graph import other_slot, rows_of, rule_out, unary_of
@@ -41,6 +41,7 @@ class Compact(Struct):
     pushed: Floats32
     label_count: int
     stride: int
+    has_formulas: int  # some edges are not Potts with a weight of 0 or more
     is_view: int  # of another's arrays, with only its scratch its own
 
 
@@ -68,7 +69,7 @@ def lay_out(compact: Compact, dual: Dual, region: Region, scale: float) -> bool:
     graph = dual.graph
     compact.label_count = graph.nodes[region.nodes[0]].count
     compact.stride = _stride_for(compact.label_count)
-    later = earlier = 0
+    later = earlier = compact.has_formulas = 0
     for position in range(region.size):
         record, vertex = graph.nodes[region.nodes[position]], compact.vertices[position]
         vertex.first_later, vertex.first_earlier = later, earlier
@@ -87,6 +88,7 @@ def lay_out(compact: Compact, dual: Dual, region: Region, scale: float) -> bool:
                     return False
                 compact.edges[later].potts_weight = edge.weight if edge.kind == POTTS else _NOT_POTTS
                 compact.edges[later].earlier_slot = slot
+                compact.has_formulas |= int(compact.edges[later].potts_weight < 0)
                 compact.edge_of_factor[factor] = later
                 later += 1
     compact.vertices[region.size].first_later, compact.vertices[region.size].first_earlier = later, earlier
@@ -159,26 +161,30 @@ def row_of(rows: Floats32, index: int, stride: int) -> Floats32:
     return span(rows, index * stride, stride)
 
 
+# Which copy of the pass runs. The constant takes the others' code out of its loops, and keeps their rows in registers.
+_POTTS_ONLY, _ANY, _LAST = range(3)
+
+
 @inline
 def _pass(
-    compact: Compact, dual: Dual, first: int, size: int, stride: int, forward: bool, last: bool, slack: float
+    compact: Compact, dual: Dual, first: int, size: int, stride: int, forward: bool, copy: int, slack: float
 ) -> None:
-    belief, messages, listed = span(compact.belief, 0, stride), compact.messages, compact.earlier_edges
-    grid_share = 1.0 / (2 + slack)
+    belief = in_registers(compact.belief, stride) if copy == _POTTS_ONLY else span(compact.belief, 0, stride)
+    messages, listed, grid_share = compact.messages, compact.earlier_edges, 1.0 / (2 + slack)
     for step in range(size):
-        position = size - 1 - step if last else compact.visits[first + (step if forward else size - 1 - step)]
+        position = size - 1 - step if copy == _LAST else compact.visits[first + (step if forward else size - 1 - step)]
         vertex, following = compact.vertices[position], compact.vertices[position + 1]
         later, later_stop = int(vertex.first_later), int(following.first_later)
         earlier, earlier_stop = int(vertex.first_earlier), int(following.first_earlier)
         unary = row_of(compact.unary, position, stride)
-        if later_stop - later == 2 and earlier_stop - earlier == 2 and not last:  # inside a grid: no loops
+        if copy == _POTTS_ONLY and later_stop - later == 2 and earlier_stop - earlier == 2:  # inside a grid: no loops
             a, b, c, d = later, later + 1, listed[earlier], listed[earlier + 1]
             if not forward:
                 a, b, c, d = c, d, a, b
             ahead = row_of(messages, a, stride) + row_of(messages, b, stride)
             belief[:] = (unary + ahead + (row_of(messages, c, stride) + row_of(messages, d, stride))) * grid_share
-            _send(compact, dual, a, belief)
-            _send(compact, dual, b, belief)
+            _send_by_potts(compact, a, belief)
+            _send_by_potts(compact, b, belief)
             continue
         belief[:] = unary
         for edge in range(later, later_stop):
@@ -188,19 +194,19 @@ def _pass(
         belief[:] = belief * (1.0 / (max(later_stop - later, earlier_stop - earlier) + slack))
         for index in range(later, later_stop) if forward else range(earlier, earlier_stop):
             edge = index if forward else listed[index]
-            if last:
+            if copy == _LAST:
                 _write_back(compact, dual, edge)
-            _send(compact, dual, edge, belief)
+            if copy == _POTTS_ONLY or compact.edges[edge].potts_weight >= 0:
+                _send_by_potts(compact, edge, belief)
+            else:
+                _send_by_formula(compact, dual, edge)
 
 
 @inline
-def _send(compact: Compact, dual: Dual, edge: int, share: Floats32) -> None:
+def _send_by_potts(compact: Compact, edge: int, share: Floats32) -> None:
     """Push `share` into an edge and pull at its other end, which turns its one message round."""
-    message, weight = row_of(compact.messages, edge, len(share)), compact.edges[edge].potts_weight
-    if weight >= 0:
-        message[:] = minimum(share - message - lowest(share - message), weight)
-    else:
-        _send_by_formula(compact, dual, edge)
+    message = row_of(compact.messages, edge, len(share))
+    message[:] = minimum(share - message - lowest(share - message), compact.edges[edge].potts_weight)
 
 
 @kernel
@@ -225,27 +231,21 @@ def _write_back(compact: Compact, dual: Dual, edge: int) -> None:
     pull(dual, slot)
 
 
-@inline
-def _passes(
-    compact: Compact, dual: Dual, first: int, size: int, stride: int, count: int, slack: float, last_slack: float
-) -> None:
-    for number in range(count):
-        _pass(compact, dual, first, size, stride, number % 2 == 0, False, last_slack if number == count - 1 else slack)
-
-
 @kernel
 def run_passes(
     compact: Compact, dual: Dual, first: int, size: int, count: int, slack: float, last_slack: float
 ) -> None:
     """Forward and backward in turn, from the start of a band. Each short stride has a copy, whose loops unroll."""
-    if compact.stride == 8:
-        _passes(compact, dual, first, size, 8, count, slack, last_slack)
-    elif compact.stride == 16:
-        _passes(compact, dual, first, size, 16, count, slack, last_slack)
-    elif compact.stride == 24:
-        _passes(compact, dual, first, size, 24, count, slack, last_slack)
-    else:
-        _passes(compact, dual, first, size, compact.stride, count, slack, last_slack)
+    for number in range(count):
+        forward, kept = number % 2 == 0, last_slack if number == count - 1 else slack
+        if compact.has_formulas or compact.stride > 24:
+            _pass(compact, dual, first, size, compact.stride, forward, _ANY, kept)
+        elif compact.stride == 8:
+            _pass(compact, dual, first, size, 8, forward, _POTTS_ONLY, kept)
+        elif compact.stride == 16:
+            _pass(compact, dual, first, size, 16, forward, _POTTS_ONLY, kept)
+        else:
+            _pass(compact, dual, first, size, 24, forward, _POTTS_ONLY, kept)
 
 
 @kernel
@@ -256,4 +256,4 @@ def sweep_compact(
     _gather(compact, dual, region, repeats)
     order_by_wavefront(compact, region.size)
     run_passes(compact, dual, 0, region.size, 2 * repeats - 1, slack, slack)
-    _pass(compact, dual, 0, region.size, compact.stride, False, True, resting_slack)
+    _pass(compact, dual, 0, region.size, compact.stride, False, _LAST, resting_slack)

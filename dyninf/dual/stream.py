@@ -208,9 +208,7 @@ class Seams:
             self.cuts = [0, nodes]
         self._edges = crossing[: _list_crossings(stream, np.array(self.cuts[1:]), crossing)].copy()
         self._stream, self._ends = stream, stream.ends[self._edges]
-        self.views = [Compact(**whole.__getstate__() | {"is_view": 1}) for _ in self.cuts[1:]]
-        for view in self.views:
-            view.belief = np.zeros(whole.stride + 64, np.float32)  # on a cache line of its own
+        self.views = [whole.twin(is_view=1, belief=np.zeros(whole.stride + 64, np.float32)) for _ in self.cuts[1:]]
 
     @contextlib.contextmanager
     def cut(self) -> Iterator[None]:

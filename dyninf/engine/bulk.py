@@ -42,14 +42,15 @@ class Bulk:
         return Bulk, (self._core, self._lanes)
 
     def covers(self, count: int, total: int) -> bool:
-        """Whether an edit of `count` out of `total` is best taken as one of everything. If so, it now is."""
-        core = self._core
-        if count < tuning.BULK_SHARE * total or not count or core.graph.callbacks.members:
-            return False
-        if 2 * count < core.graph.node_count:
-            return False
-        self._go_stale()
-        return True
+        """Whether an edit of `count` out of `total` is best taken as one of everything, after `go_stale`."""
+        graph = self._core.graph
+        is_large = count >= tuning.BULK_SHARE * total and 2 * count >= graph.node_count
+        return is_large and count > 0 and not graph.callbacks.members
+
+    def go_stale(self) -> None:
+        if self._core.trail.epoch:
+            remember_everything(self._core)
+        self._core.stale = EDITED
 
     def refresh(self) -> None:
         """Afterwards nothing is stale or dirty."""
@@ -109,15 +110,10 @@ class Bulk:
         return self._hand_to(self._streaming)
 
     def _hand_to(self, solver: WholeSolver) -> WholeSolver:
-        self._go_stale()  # until its first step ends
+        self.go_stale()  # until its first step ends
         self._holder = solver
         forget_dirty(self._core)
         return solver
-
-    def _go_stale(self) -> None:
-        if self._core.trail.epoch:
-            remember_everything(self._core)
-        self._core.stale = EDITED
 
     def _take_back_messages(self) -> None:
         if self._holder is not None:

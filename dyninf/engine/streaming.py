@@ -10,7 +10,21 @@ from collections.abc import Callable
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Floats, Floats32, Ints, Struct, argmin, entry, inline, kernel, lowest, ramp, span, where
+from dyninf._jit import (
+    Bytes,
+    Floats,
+    Floats32,
+    Ints,
+    Struct,
+    argmin,
+    entry,
+    in_registers,
+    inline,
+    lowest,
+    ramp,
+    span,
+    where,
+)
 from dyninf.dual.compact import Compact, fit_compact, row_of
 from dyninf.dual.stream import Seams, Stream, into_earlier, load_costs, read_messages, sweep_block, write_messages
 from dyninf.engine.core import Core
@@ -209,7 +223,7 @@ def _propose_run(scores: Scores, costs: Floats32, stride: int, first: int, stop:
 def _propose(scores: Scores, scratch: Floats32, first: int, stop: int) -> None:
     """As `round_region`, on a run of the chosen nodes."""
     if len(scratch) == 8:
-        _propose_run(scores, span(scratch, 0, 8), 8, first, stop)
+        _propose_run(scores, in_registers(scratch, 8), 8, first, stop)
     else:
         _propose_run(scores, scratch, len(scratch) // 8 * 8, first, stop)
 
@@ -226,7 +240,7 @@ def _edge_gap(whole: Compact, edge: int, stride: int, earlier_label: int, later_
     return float(weight - min(message[earlier_label], weight) + min(message[later_label], weight))
 
 
-@kernel
+@inline
 def _cautious_belief(whole: Compact, node: int, belief: Floats32, charge: float) -> None:
     """Each term pays the share `charge` of itself for rounding."""
     vertex, following, stride = whole.vertices[node], whole.vertices[node + 1], len(belief)
@@ -286,5 +300,5 @@ def _score(
     Returns the rise of their heights, and the messages of `repeats` sweeps. `pricing` adds their terms to `energy`.
     """
     if len(scratch) == 8:
-        return _score_run(scores, span(scratch, 0, 8), 8, first, stop, repeats, pricing, energy)
+        return _score_run(scores, in_registers(scratch, 8), 8, first, stop, repeats, pricing, energy)
     return _score_run(scores, scratch, len(scratch) // 8 * 8, first, stop, repeats, pricing, energy)

@@ -10,6 +10,7 @@ from dyninf._jit import Bytes, Ints, as_bytes, chain, copy_bytes, entry, inline,
 from dyninf.dual.scores import history_of
 from dyninf.engine.core import Core, Dirty, Trail
 from dyninf.model.graph import NONE, rows_of, slots_of, unary_of
+from dyninf.model.scale import counts_of, empty, limits_of
 from dyninf.primal.incumbent import set_label
 
 _NODE, _FACTOR, _FREE_ID, _CHECKPOINT = range(4)
@@ -73,8 +74,13 @@ def _copy_the_rest(core: Core) -> None:
         _copy(trail, numbers)
     for numbers in (as_bytes(core.ledger), as_bytes(core.ledger.arms), as_bytes(near), as_bytes(near.chance)):
         _copy(trail, numbers)
-    for counts in (graph.typical, graph.sizes, core.dual.minima, core.incumbent.energy, core.incumbent.size):
-        _copy(trail, as_bytes(counts))
+    for total in (core.dual.minima, core.incumbent.energy, core.incumbent.size):
+        _copy(trail, as_bytes(total))
+    for histogram in (graph.typical, graph.sizes):
+        if trail.restoring:
+            empty(histogram)
+        _copy(trail, as_bytes(limits_of(histogram)))
+        _copy(trail, as_bytes(counts_of(histogram)))
     for dirty in (core.dirty_nodes, core.dirty_factors):
         _copy(trail, as_bytes(dirty))
         _copy(trail, as_bytes(span(dirty.ids, 0, dirty.count)))
@@ -281,10 +287,10 @@ def depth_of(core: Core, mark: Mark) -> int:
     raise ValueError("this mark is another engine's, or a rollback to an older one has ended it")
 
 
-def rollback(core: Core, mark: Mark) -> None:
-    """The mark stays valid; newer ones do not."""
+def rollback(core: Core, depth: int) -> None:
+    """To the mark at `depth`. It stays valid; newer ones do not."""
     places, graph = core.trail.places, core.graph
-    del places[depth_of(core, mark) + 1 :]
+    del places[depth + 1 :]
     if _undo(core, places[-1].entry, places[-1].epoch):  # a failure is marked where it happens, on or off the trail
         graph.failed_count, graph.first_failed = int(graph.factors["failed"][: graph.factor_count].sum()), NONE
 

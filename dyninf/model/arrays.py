@@ -1,8 +1,22 @@
 """NumPy helpers for rows of unequal length that lie end to end."""
 
+import functools
+
 import numpy as np
 
 from dyninf._jit import Ints, Row
+
+_MOST_KEPT_IDS = 2**20
+
+
+@functools.cache
+def _kept_ids(count: int) -> Ints:
+    return np.arange(count)
+
+
+def first_ids(count: int) -> Ints:
+    """``np.arange(count)``, but shared, so never to be written. Making it would be a sixth of a whole-model edit."""
+    return _kept_ids(1 << count.bit_length())[:count] if count < _MOST_KEPT_IDS else np.arange(count)
 
 
 def starts_of(counts: Row) -> Ints:

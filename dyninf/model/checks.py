@@ -96,7 +96,7 @@ def broadcast(name: str, values: Row, shape: tuple[int, ...]) -> Row:
 
 def as_labels(name: str, values: Any, nodes: Ints, counts: Row) -> Ints:
     """One flat label for each of `nodes`, whose label counts are the flat `counts`."""
-    array = as_indices(name, values, np.iinfo(np.int32).max, "labels")
+    array = as_indices(name, values, 2**31 - 1, "labels")
     labels = broadcast(name, array, nodes.shape)
     if (outside := labels >= counts).any():
         bad = int(outside.argmax())
@@ -163,12 +163,19 @@ def as_cost_rows(name: str, values: Any) -> tuple[Floats, Ints]:
     return as_ragged_costs(name, list(values)), np.fromiter(map(len, values), np.int64)
 
 
+def _one_float(name: str, value: Any) -> float:
+    """NaN if `value` holds more than one."""
+    if isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
+        return float(value)
+    number = as_floats(name, value)
+    return math.nan if number.ndim else float(number)
+
+
 def as_option(name: str, value: Any) -> float:
     """A number that is 0 or more, and may be infinite."""
-    number = as_floats(name, value)
-    if number.ndim or not number >= 0:
+    if not (number := _one_float(name, value)) >= 0:
         raise ValueError(f"{name} is {value!r}: it must be one number, 0 or more")
-    return float(number)
+    return number
 
 
 def as_whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
@@ -184,7 +191,6 @@ def check_choice(name: str, value: object, choices: Any) -> None:
 
 
 def as_number(name: str, value: Any) -> float:
-    number = as_floats(name, value)
-    if number.ndim or np.isnan(number):
+    if math.isnan(number := _one_float(name, value)):
         raise ValueError(f"{name} is {value!r}: it must be one number")
-    return float(number)
+    return number

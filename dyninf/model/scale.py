@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, highest, inline, kernel, lowest, where
+from dyninf._jit import Floats, Ints, highest, inline, kernel, lowest, span, where
 from dyninf.model.sums import bits_of
 
 _OCTAVES = 2048  # one for each exponent of a float64; octave 0 holds zero and is never read
@@ -17,6 +17,17 @@ def new_histogram() -> Ints:
     histogram = np.zeros(_OCTAVES + 2, np.int64)
     histogram[_LOWEST] = _OCTAVES
     return histogram
+
+
+@inline
+def limits_of(histogram: Ints) -> Ints:
+    return span(histogram, _LOWEST, 2)
+
+
+@inline
+def counts_of(histogram: Ints) -> Ints:
+    """Those within the limits; all others are 0."""
+    return span(histogram, histogram[_LOWEST], max(histogram[_HIGHEST] + 1 - histogram[_LOWEST], 0))
 
 
 @kernel

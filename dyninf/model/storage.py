@@ -137,6 +137,12 @@ def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool, measur
         read += len(unary)
 
 
+def overwrite_unaries(graph: Graph, costs: Floats) -> None:
+    """Of all nodes, leaving them to be measured later."""
+    graph.unmeasured = 1
+    graph.unary[: len(costs)] = costs
+
+
 @entry
 def overwrite_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
     """`write_weights`, for a graph with no compiled potential, leaving it to be measured later."""

@@ -1,14 +1,14 @@
 """What a `Model` and an `Engine` share: reading the costs, and checking arguments against the graph."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dyninf._jit import Floats, Ints, Ints32, Row, entry, span
 from dyninf.model import checks
-from dyninf.model.arrays import as_rows, ranges
+from dyninf.model.arrays import as_rows, first_ids, ranges
 from dyninf.model.display import html_table
 from dyninf.model.graph import NONE, Graph, node_cost, slots_of
 from dyninf.model.limits import MAX_COST, MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
@@ -18,6 +18,8 @@ from dyninf.model.sums import add_term, new_sum, value_of
 
 Selection = ArrayLike | slice | None
 """Nodes or factors: ids in any shape, a boolean mask, a slice, or None for all."""
+
+_WHOLE = int, np.int64, np.int32
 
 
 class GraphView:
@@ -133,11 +135,11 @@ class GraphView:
         return records["order"].astype(np.int64), ranges(records["first_slot"], records["order"])
 
     def _node_ids(self, nodes: Selection) -> Ints:
-        return checks.as_selection("nodes", nodes, self.shape)
+        return first_ids(self.n_nodes) if nodes is None else checks.as_selection("nodes", nodes, self.shape)
 
     def _factor_ids(self, factors: Selection) -> Ints:
         if factors is None:
-            return self.factors
+            return self.factors if self._graph.free_count else first_ids(self._graph.factor_count)
         ids = checks.as_selection("factors", factors, (self._graph.factor_count,))
         if self._graph.free_count and (removed := self._graph.factors["potential"][ids] == NONE).any():
             raise ValueError(f"factors[{removed.argmax()}] is {ids.flat[removed.argmax()]}: that factor was removed")
@@ -153,6 +155,10 @@ class GraphView:
         return narrowed
 
     def _nodes_and_labels(self, nodes: Selection, labels: ArrayLike) -> tuple[Ints, Ints]:
+        graph, node, label = self._graph, cast(int, nodes), cast(int, labels)
+        is_one = type(node) in _WHOLE and type(label) in _WHOLE and 0 <= node < graph.node_count
+        if is_one and label >= 0 and (label < graph.fewest_labels or label < graph.nodes["count"][node]):
+            return np.array([node], np.int64), np.array([label], np.int64)  # a search does this at every step
         ids = self._node_ids(nodes)
         if ids.ndim == 0:  # one node may be given several labels
             ids = np.full(np.shape(labels), ids)
