@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import binding as llvm
 from numba.core import codegen, compiler, cpu_options, types
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -41,6 +42,30 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _EntryLibrary(_LinkOnlyLibrary):
+    """An entry with all its callees, optimised once.
+
+    Most loops here run a few times, over a node's factors, and rows are vectorised already. Numba's own
+    passes would unroll and vectorise those loops, which makes them slower.
+    """
+
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_interleaving = False
+        options.loop_vectorization = options.slp_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+    _finalize_final_module = codegen.JITCodeLibrary._finalize_final_module
+
+
+class _EntryCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _library: None, *others: Any) -> None:
+        library = _EntryLibrary(target.codegen(), "entry")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *others)
 
 
 def _widened(numba_type: Any) -> Any:
@@ -149,7 +174,7 @@ def entry(function: Function) -> Function:
         nonlocal machine_code
         if machine_code is None:
             options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
-            dispatcher = numba.njit(_nrt=False, **options)(function)
+            dispatcher = numba.njit(_nrt=False, pipeline_class=_EntryCompiler, **options)(function)
             dispatcher._cache = cache_for(function)
             call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
             with _while_compiling():
