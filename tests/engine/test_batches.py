@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import dyninf
-from dyninf.engine import lanes
+from dyninf import lanes
 from tests.support import examples
 
 
@@ -56,7 +56,7 @@ def test_bad_batches_are_refused_before_any_edit():
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
 def test_an_error_or_ctrl_c_stops_endless_solves(error):
-    problem = examples.spin_glass(8)
+    problem = examples.spin_glass(60)
     engines, started, solving = [dyninf.Engine(problem.model()) for _ in range(6)], [], threading.Event()
 
     def edit(index, engine):
