@@ -11,61 +11,16 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import binding as llvm
-from numba.core import codegen, compiler, cpu_options, types
+from numba.core import compiler, cpu_options, types
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from dyninf._jit.cache import cache_for
+from dyninf._jit.pipeline import EntryCompiler, KernelCompiler
 from dyninf._jit.rows import RowType
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
-    """Code that is only ever linked into a caller.
-
-    Numba would optimise it and emit machine code at every level of the call tree, which makes
-    compiling several times slower.
-    """
-
-    def _optimize_functions(self, ll_module: Any) -> None:
-        ll_module.data_layout = self._codegen._data_layout
-        for function in ll_module.functions:
-            if not function.is_declaration:  # Numba sets up its passes for those too
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _EntryLibrary(_LinkOnlyLibrary):
-    """An entry with all its callees, optimised once.
-
-    Most loops here run a few times, over a node's factors, and rows are vectorised already. Numba's own
-    passes would unroll and vectorise those loops, which makes them slower.
-    """
-
-    def _optimize_final_module(self) -> None:
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_unrolling = options.loop_interleaving = False
-        options.loop_vectorization = options.slp_vectorization = False
-        builder = llvm.create_pass_builder(self._codegen._tm, options)
-        builder.getModulePassManager().run(self._final_module, builder)
-
-    _finalize_final_module = codegen.JITCodeLibrary._finalize_final_module
-
-
-class _EntryCompiler(compiler.Compiler):
-    def __init__(self, typing: Any, target: Any, _library: None, *others: Any) -> None:
-        library = _EntryLibrary(target.codegen(), "entry")
-        library.enable_object_caching()
-        super().__init__(typing, target, library, *others)
 
 
 def _widened(numba_type: Any) -> Any:
@@ -83,9 +38,8 @@ def _make_callable_from_kernels(name: Callable[..., Any], body: Callable[..., An
         flags.error_model = "numpy"
         flags.forceinline = inlined
         flags.fastmath = cpu_options.FastMathOptions(False)
-        target = cpu_target.target_context
-        library = _LinkOnlyLibrary(target.codegen(), body.__qualname__)
-        return compiler.compile_extra(cpu_target.typing_context, target, body, arguments, None, flags, {}, library)
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        return compiler.compile_extra(*contexts, body, arguments, None, flags, {}, pipeline_class=KernelCompiler)
 
     class Template(AbstractTemplate):
         key = name
@@ -174,7 +128,7 @@ def entry(function: Function) -> Function:
         nonlocal machine_code
         if machine_code is None:
             options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
-            dispatcher = numba.njit(_nrt=False, pipeline_class=_EntryCompiler, **options)(function)
+            dispatcher = numba.njit(_nrt=False, pipeline_class=EntryCompiler, **options)(function)
             dispatcher._cache = cache_for(function)
             call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
             with _while_compiling():
