@@ -22,17 +22,22 @@ class Lanes:
     def split(self, size: int, job: Callable[[int, int, int], Value], smallest: int) -> list[Value]:
         """Call ``job(lane, first, stop)`` on runs of `range(size)`, none shorter than `smallest`."""
         lanes = max(1, min(self.count, size // smallest))
+        return self.each(lanes, lambda lane: job(lane, size * lane // lanes, size * (lane + 1) // lanes))
+
+    @staticmethod
+    def each(lanes: int, job: Callable[[int], Value]) -> list[Value]:
+        """Call ``job(lane)`` for all lanes at once; for the first, on this thread."""
         if lanes == 1:
-            return [job(0, 0, size)]
+            return [job(0)]
         if os.getpid() not in _pools:
             _pools[os.getpid()] = ThreadPoolExecutor(thread_name_prefix="dyninf")
-        runs = [(lane, size * lane // lanes, size * (lane + 1) // lanes) for lane in range(lanes)]
         others = []
         try:
             with contextlib.suppress(RuntimeError):  # a pool takes no work once the main thread has ended
-                for run in runs[1:]:
-                    others.append(_pools[os.getpid()].submit(job, *run))
-            first, *left_over = (job(*run) for run in runs[:1] + runs[1 + len(others) :])
+                for lane in range(1, lanes):
+                    others.append(_pools[os.getpid()].submit(job, lane))
+            first, *left_over = map(job, (0, *range(1 + len(others), lanes)))
             return [first, *(other.result() for other in others), *left_over]
         finally:  # also after Ctrl-C: they are writing to the engine
-            wait(others)
+            if not all(other.done() for other in others):
+                wait(others)

@@ -99,6 +99,13 @@ PIECE_LARGEST_TABLE = 2**16
 PIECE_ENTRIES = 2**22
 PIECE_FLIP_DEPTH = 2  # of the lazy flipper, which gives HiGHS its start
 
+# Rounds and fusion on several threads.
+WORK_BEFORE_SHARING = 16_000_000  # of one solve, unless SMALLEST_LANE nodes are awake
+SMALLEST_SHARED_MODEL = 8000  # nodes; a smaller one seldom has two large regions
+SMALLEST_SHARED_ROUND = 500_000  # work worth waking a thread for
+SMALLEST_SHARED_FUSION, SHARED_FUSION_WORK = 4_000_000, 30_000_000  # of each thread, before their gains are joined
+FUSION_WORK_PER_COPY = 30  # for each node: and that work must outweigh copying the labelling
+
 # Exact solving.
 EXACT_FIRST_PASSES = 6  # of the engine over the graph, before the search starts
 EXACT_FIRST_TURN = 100_000_000  # work of the search before the engine's next turn; it doubles
@@ -134,6 +141,7 @@ FRESH_CUT_TURNS = 16  # solves from no flow and with no levelling, after one tha
 CUT_PARTS_PER_LANE = 2  # a thread that is done early takes another part
 WIDEST_CUT_SEAM = 0.1  # share of the edges that may run between parts
 LEVELLING = 0.75  # of the difference in excess, sent along an edge; 0.5 would just even it out
+LARGEST_PASSING_STREAM = 2**25  # message entries, of a model that streams only to start a solve with no `gap`
 FIRST_STREAM_SWEEPS = 2
 STREAM_HALO, STREAM_SWEEPS = 2, 4  # of the second round
 STREAM_WIDESPREAD = 0.6  # with this share of the nodes chosen, all are

@@ -17,6 +17,7 @@ from dyninf.api.state import EngineState, exclusive, writing
 from dyninf.engine import structure, trail
 from dyninf.engine.bulk import Bulk
 from dyninf.engine.core import Core, new_core
+from dyninf.engine.crew import Crew
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
 from dyninf.engine.refining import Workshops
 from dyninf.engine.result import LabelLog, Result, Status
@@ -91,7 +92,8 @@ class Engine(EngineState):
 
     def _start(self, core: Core, threads: int) -> None:
         self._core, self._graph, self._threads = core, core.graph, threads
-        self._workshops, self._bulk, self._log = Workshops(), Bulk(core, Lanes(threads)), LabelLog()
+        self._lanes, self._workshops, self._log = Lanes(threads), Workshops(), LabelLog()
+        self._bulk = Bulk(core, self._lanes)
         self._lock, self._solving = threading.RLock(), False
         self._branches: list[Mark] = []
 
@@ -132,7 +134,7 @@ class Engine(EngineState):
         if labels is not None:
             self._bulk.refresh()
             offer(core, labels)
-        run = Run(core, self._workshops, self._bulk, started, time_limit, wanted_gap, callback)
+        run = Run(core, Crew(core, self._lanes, self._workshops), self._bulk, started, time_limit, wanted_gap, callback)
         try:
             self._solving = True
             if progress:

@@ -12,6 +12,9 @@ class Region(Struct):
     rank: Ints32  # of every node of the graph: its position in `nodes` plus 1, or 0 if outside
     work: int  # of one pull into every slot of the region
     footprint: int  # in the cache, as a number of message entries
+    gap: float  # these three say how its round ended
+    spent: int  # work
+    sleeps: int
     spare: Ints32  # scratch, as long as `nodes`
     buckets: Ints
 

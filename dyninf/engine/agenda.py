@@ -5,10 +5,12 @@ from typing import Annotated
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Ints32, Records, Struct, chain, entry, inline, kernel
+from dyninf._jit import Bytes, Ints32, Records, Struct, chain, entry, inline, kernel
 from dyninf.dual.region import Region, enlist, truncate
 from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.model.potentials import work_of
+
+WHOLE_GRAPH = 2**30  # as a halo
 
 EFFORT = np.dtype(
     [
@@ -29,6 +31,8 @@ class Agenda(Struct):
     head: int
     tail: int
     turn_end: int  # entries from here on have had this turn, and do not draw a region to them
+    is_fenced: Bytes  # of each node: it is in or beside a region that another thread is working on
+    fences: int  # such regions
 
     # The effort of the region being worked on: the most of its awake nodes', but the fewest idle rounds.
     halo: int
@@ -40,6 +44,7 @@ class Agenda(Struct):
 
 def fit_agenda(agenda: Agenda, nodes: int) -> None:
     agenda.reserve("efforts", nodes)
+    agenda.reserve("is_fenced", nodes)
     agenda.reserve("queue", 2 * nodes + 1)
 
 
@@ -58,16 +63,22 @@ def _drop_stale_entries(agenda: Agenda) -> None:
 
 
 @inline
-def requeue(agenda: Agenda, node: int) -> None:
-    """Put the node at the back of the queue, with the effort of the region just worked on."""
+def _append(agenda: Agenda, node: int) -> None:
     if agenda.tail == len(agenda.queue):
         _drop_stale_entries(agenda)
     agenda.queue[agenda.tail] = node
     agenda.tail += 1
+    agenda.efforts[node].ticket = agenda.tail
+
+
+@inline
+def requeue(agenda: Agenda, node: int, source: Agenda) -> None:
+    """Put the node at the back of the queue, with the effort of the region that `source` has just worked on."""
+    _append(agenda, node)
     effort = agenda.efforts[node]
-    effort.ticket, effort.asleep = agenda.tail, 0
-    effort.halo, effort.rounds, effort.sweeps = agenda.halo, agenda.rounds, agenda.sweeps
-    effort.idle, effort.fine = agenda.idle, agenda.fine
+    effort.asleep = 0
+    effort.halo, effort.rounds, effort.sweeps = source.halo, source.rounds, source.sweeps
+    effort.idle, effort.fine = source.idle, source.fine
 
 
 @inline
@@ -88,6 +99,21 @@ def next_awake(agenda: Agenda) -> int:
         agenda.head += 1
     agenda.head = agenda.tail = agenda.turn_end = 0
     return NONE
+
+
+@kernel
+def can_go_on(agenda: Agenda) -> bool:
+    """Whether the first awake node may have a round. Fenced ones wait for the next turn, and that for the fences."""
+    while agenda.fences and agenda.head < agenda.turn_end:
+        node = agenda.queue[agenda.head]
+        is_awake = agenda.efforts[node].ticket == agenda.head + 1
+        if is_awake and not agenda.is_fenced[node]:
+            return True
+        agenda.head += 1
+        if is_awake:
+            agenda.efforts[node].ticket = 0
+            _append(agenda, node)
+    return not agenda.fences and next_awake(agenda) != NONE
 
 
 @kernel
@@ -166,7 +192,7 @@ def grow_region(agenda: Agenda, graph: Graph, region: Region, seed: int, least_h
                     rank = region.rank[neighbour]
                     if rank:
                         reach[rank - 1] = max(reach[rank - 1], onward)
-                    else:
+                    elif not (agenda.fences and agenda.is_fenced[neighbour]):
                         reach[region.size] = onward
                         enlist(region, neighbour)
         head += 1

@@ -72,7 +72,7 @@ class Bulk:
     def forget(self) -> None:
         self._cutting = self._streaming = self._holder = None
 
-    def solver(self, *, may_stop_early: bool) -> WholeSolver | None:
+    def solver(self, may_stop_early: bool) -> WholeSolver | None:
         """The one for a stale core, with the current costs."""
         core, graph = self._core, self._core.graph
         if self._is_unedited():
@@ -80,8 +80,8 @@ class Bulk:
         edited_in_part = core.stale == SOLVED
         if edited_in_part or core.schedule != AUTO or graph.node_count < tuning.SMALLEST_BULK:
             return None
-        # From a cold start to the last digit, a stream gains nothing for the memory that it takes.
-        worth_streaming = may_stop_early or core.known_nodes
+        # From a cold start to the last digit, a stream gains too little to add much memory for.
+        worth_streaming = may_stop_early or core.known_nodes or graph.message_size <= tuning.LARGEST_PASSING_STREAM
         return self.cutting(-math.inf) or (self._loaded_stream() if worth_streaming else None)
 
     def may_cut(self) -> bool:

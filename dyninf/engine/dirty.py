@@ -83,7 +83,7 @@ def _wake(core: Core, node: int) -> None:
     effort = core.agenda.efforts[node]
     if effort.ticket == 0 or effort.rounds:
         remember_node(core, node)
-        requeue(core.agenda, node)
+        requeue(core.agenda, node, core.agenda)
 
 
 @kernel

@@ -47,6 +47,9 @@ def new_ledger() -> Ledger:
 
 @inline
 def grant(ledger: Ledger, allowance: int, gap: float, renewable: bool) -> None:
+    """In addition to what is left."""
+    if ledger.allowance > 0:
+        allowance, gap = allowance + ledger.allowance, gap + ledger.gap
     ledger.allowance = ledger.full_allowance = allowance
     ledger.gap, ledger.gain, ledger.renewed_at = gap, 0.0, 0.0 if renewable else np.inf
 
@@ -74,6 +77,11 @@ def record(ledger: Ledger, index: int, gain: float, work: int) -> None:
             best = max(best, other.efficiency)
     share = arm.efficiency / best if arm.efficiency * ledger.full_allowance > tuning.IDLE_GAIN**2 * ledger.gap else 0.0
     arm.charged += work / (1 + tuning.FAVOUR * share)
+    spend(ledger, gain, work)
+
+
+@inline
+def spend(ledger: Ledger, gain: float, work: int) -> None:
     ledger.allowance -= work
     ledger.gain += gain
     if ledger.gain > ledger.renewed_at + tuning.RENEWING_GAIN * ledger.gap:

@@ -1,5 +1,6 @@
 """Fusion moves around the nodes where a gap remains, for as long as the ledger allows."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 
@@ -79,11 +80,17 @@ def _new_workshop(core: Core, work: int, nodes: int, labels: int, slots: int) ->
     return shop
 
 
-def grant_everywhere(core: Core, allowance: int) -> None:
-    near, count = core.near, core.graph.node_count
-    near.seeds[:count], near.seed_count = np.arange(count, dtype=np.int32), count
-    gap = core.energy - core.bound
-    grant(core.ledger, allowance, gap if gap < math.inf else core.scale * count, True)
+@contextlib.contextmanager
+def fusing_everywhere(core: Core, allowance: int) -> Iterator[None]:
+    """What is left of the allowance ends with the block: only what an edit disturbed stays queued."""
+    near, ledger, count, gap = core.near, core.ledger, core.graph.node_count, core.energy - core.bound
+    try:
+        near.seeds[:count], near.seed_count, ledger.allowance = np.arange(count, dtype=np.int32), count, 0
+        grant(ledger, allowance, gap if gap < math.inf else core.scale * count, True)
+        yield
+    finally:
+        if ledger.full_allowance == allowance:
+            ledger.allowance = 0
 
 
 @kernel

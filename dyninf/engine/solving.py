@@ -7,10 +7,11 @@ from dyninf import tuning
 from dyninf._jit import clock
 from dyninf.engine.bulk import Bulk, WholeSolver
 from dyninf.engine.core import EDITED, SOLVED, Core
+from dyninf.engine.crew import Crew
 from dyninf.engine.dirty import take_from, wake_all_gaps
-from dyninf.engine.refining import Workshops, grant_everywhere, loopy_proposals, refine
+from dyninf.engine.refining import fusing_everywhere, loopy_proposals
 from dyninf.engine.result import Progress, Status
-from dyninf.engine.rounds import AUTO, run_default, run_reference
+from dyninf.engine.rounds import AUTO, ENDLESS, run_reference
 from dyninf.model.potentials import check_failures
 
 Callback = Callable[[Progress], object]
@@ -22,16 +23,16 @@ class Run:
     def __init__(
         self,
         core: Core,
-        workshops: Workshops,
+        crew: Crew,
         bulk: Bulk,
         started: float,
         time_limit: float,
         gap: float,
         callback: Callback | None,
     ) -> None:
-        self.workshops, self.bulk = workshops, bulk
+        self.crew, self.bulk = crew, bulk
         self.core, self.started, self.time_limit, self.gap, self.callback = core, started, time_limit, gap, callback
-        self.sent_before = core.dual.sent_total
+        self.sent_before, self.is_interrupted = core.dual.sent_total, False
         self.trace: list[Progress] = []
 
     def record(self) -> Progress:
@@ -44,7 +45,9 @@ class Run:
     def verdict(self, *, busy: bool) -> Status | None:
         """Record the progress and tell the callback. Returns the status, if the solve is over."""
         core, progress = self.core, self.record()
-        stop = self.callback is not None and self.callback(progress)
+        if self.callback is not None and self.callback(progress):
+            self.is_interrupted = True
+        stop = self.is_interrupted
         if progress.bound == math.inf:
             return "infeasible"
         near_enough, cut_off = progress.gap <= self.gap, progress.bound >= core.cutoff
@@ -59,8 +62,7 @@ class Run:
     def solve_whole(self) -> Status | None:
         """Let a whole-model solver go as far as it can. If that is not the end, nothing is stale or dirty."""
         core, status = self.core, None
-        may_stop_early = self.gap > 0 or self.time_limit < math.inf or self.callback is not None
-        if core.stale and (solver := self.bulk.solver(may_stop_early=may_stop_early)) is not None:
+        if core.stale and (solver := self.bulk.solver(self.gap > 0 or self.time_limit < math.inf)) is not None:
             is_cold = not core.known_nodes
             status = self._run_whole(solver)
             if status is not None and not (is_cold and status == "optimal" and self.gap < 0):
@@ -97,26 +99,27 @@ class Run:
                 return ended
         return self.settle()
 
-    def settle(self, strictness: float = 1.0, most_work: float = math.inf) -> Status:
+    def settle(self, strictness: float = 1.0, most_work: int = ENDLESS) -> Status:
         """Work until nothing is awake. Regions sleep when they gain `strictness` times the usual."""
         core = self.core
-        run, idle_gain = (
-            (run_default, tuning.IDLE_GAIN) if core.schedule == AUTO else (run_reference, tuning.REFERENCE_IDLE_GAIN)
-        )
-        core.idle_gain, stop_at_work = idle_gain * strictness, core.work + most_work
+        is_default = core.schedule == AUTO
+        core.idle_gain = (tuning.IDLE_GAIN if is_default else tuning.REFERENCE_IDLE_GAIN) * strictness
+        stop_at_work = core.work + most_work
         work = tuning.FIRST_CALL_WORK if self.callback is None else 1
         if self.trace[-1].seconds >= self.time_limit:
             work = 0  # only ask whether anything is awake
         while True:
+            work = min(work, tuning.LONGEST_CALL_WORK, stop_at_work - core.work)
             if work and core.ledger.allowance > 0 and core.bound < core.cutoff:
-                refine(core, self.workshops.fitting(core), work)
-                awake = run(core, 0, self.gap)
+                self.crew.fuse(work)
+                rounds = 0
             else:
-                awake = run(core, work, self.gap)
+                rounds = work
+            awake = self.crew.run_rounds(rounds, self.gap) if is_default else run_reference(core, rounds, self.gap)
             status = self.verdict(busy=(awake or core.ledger.allowance > 0) and core.work < stop_at_work)
             if status is not None:
                 return status
-            work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
+            work = 2 * work + 1000
 
     def chase_gap(self) -> Status:
         """Wake the sleepers, unless that lately failed on much the same gap, and the goal is far below it."""
@@ -157,12 +160,8 @@ class Run:
         idle_turns, sleepers_woken = 0, False
         while idle_turns < tuning.IMPROVING_PATIENCE or self.time_limit < math.inf:
             energy = self.core.energy
-            grant_everywhere(self.core, tuning.IMPROVING_ALLOWANCE)
-            try:
+            with fusing_everywhere(self.core, tuning.IMPROVING_ALLOWANCE):
                 status = self.settle()
-            finally:  # only what an edit disturbed stays queued
-                if self.core.ledger.full_allowance == tuning.IMPROVING_ALLOWANCE:
-                    self.core.ledger.allowance = 0
             idle_turns = idle_turns + 1 if self.core.energy == energy else 0
             if status == "stalled" and idle_turns:
                 status = search()

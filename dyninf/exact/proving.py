@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints32, clock, span
-from dyninf.engine.core import is_proved, relative_gap
+from dyninf._jit import Bytes, Ints32, span
+from dyninf.engine.core import is_proved
 from dyninf.engine.dirty import offer
-from dyninf.engine.refining import grant_everywhere
-from dyninf.engine.result import Progress, Status
+from dyninf.engine.refining import fusing_everywhere
+from dyninf.engine.result import Status
 from dyninf.engine.solving import Run
 from dyninf.exact import extraction
 from dyninf.exact.search import Search
@@ -28,8 +28,7 @@ class Proof:
     """One exact solve. It changes only the engine's messages, incumbent and bound."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.core, self.callback = run, run.core, run.callback
-        self.is_interrupted = False
+        self.run, self.core = run, run.core
         self.work = 0  # of the search
         self.slack, self._steps = _SLACK * self.core.finest_scale, self.steps()
         graph = self.core.graph
@@ -38,7 +37,8 @@ class Proof:
     def solve(self) -> Status:
         core, one_pass = self.core, self.one_pass
         self.engine_turn(tuning.EXACT_FIRST_PASSES * one_pass, fusing=False)
-        status, next_turn = self.status(), max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * one_pass)
+        status = self.run.verdict(busy=not is_proved(core))
+        next_turn = max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * one_pass)
         share = tuning.EXACT_ENGINE_SHARE
         while status is None:
             next(self._steps, None)
@@ -51,7 +51,7 @@ class Proof:
                     else max(share / 2, tuning.EXACT_LEAST_ENGINE_SHARE)
                 )
                 next_turn *= 2
-            status = self.report()
+            status = self.run.verdict(busy=not is_proved(self.core))
         return status
 
     def turn(self) -> Status:
@@ -60,45 +60,16 @@ class Proof:
         while self.work < stop:
             self.work += 1000
             next(self._steps, None)
-            if status := self.report():
+            if status := self.run.verdict(busy=not is_proved(self.core)):
                 return status
         return "stalled"
-
-    def report(self) -> Status | None:
-        progress = self.run.record()
-        self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))
-        return self.status()
-
-    def status(self) -> Status | None:
-        core, run = self.core, self.run
-        if is_proved(core):
-            return "infeasible" if core.bound == math.inf else "optimal"
-        if core.bound >= core.cutoff:
-            return "cutoff"
-        if relative_gap(core.energy, core.bound) <= run.gap:
-            return "gap"
-        if self.is_interrupted:
-            return "interrupted"
-        return "time_limit" if clock() - run.started >= run.time_limit else None
 
     def engine_turn(self, work: int, *, fusing: bool) -> None:
         """Settle for about this much work; with `fusing`, what is left of it goes into the labelling."""
         core, stop = self.core, self.core.work + work
-
-        def is_over(progress: Progress) -> bool:
-            self.is_interrupted = self.is_interrupted or bool(self.callback is not None and self.callback(progress))
-            return self.is_interrupted or core.work >= stop
-
-        self.run.callback = is_over
-        try:
-            if self.run.settle() == "stalled" and fusing and core.fusing:
-                grant_everywhere(core, max(stop - core.work, 0))
-                try:
-                    self.run.settle()
-                finally:
-                    core.ledger.allowance = 0
-        finally:
-            self.run.callback = self.callback
+        if self.run.settle(most_work=work) == "stalled" and fusing and core.fusing and core.work < stop:
+            with fusing_everywhere(core, stop - core.work):
+                self.run.settle(most_work=stop - core.work)
 
     @property
     def goal(self) -> float:

@@ -13,11 +13,11 @@ ROWS = list(csv.DictReader(REFERENCE.read_text().splitlines())) if REFERENCE.exi
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row["file"])
-def test_the_bound_is_never_above_the_best_known_energy(data, row):
+def test_the_bound_is_never_above_the_best_known_energy(data, row, counted_clock):
     model = dyninf.read(
         data / "uai" / row["file"], evidence=data / "uai" / row["evidence"] if row["evidence"] else None
     )
-    result = dyninf.Engine(model).solve(time_limit=0.3)
+    result = dyninf.Engine(model).solve(time_limit=0.06)
     best = float(row["best_energy"])
     slack = 1e-10 * max(1, abs(best)) if best < np.inf else 0  # the file gives 12 digits
 

@@ -1,0 +1,197 @@
+"""Rounds and fusion on several threads.
+
+Each further thread works on a *twin* of the core: the same graph and messages, with scratch and sums of its own.
+No thread reads what another writes, and each does a counted amount of work, so the result does not depend on timing.
+"""
+
+import functools
+import math
+
+from dyninf import tuning
+from dyninf._jit import chain, entry, inline, span
+from dyninf.dual.compact import Compact
+from dyninf.dual.forests import Forest
+from dyninf.dual.region import Region, enlist, members, truncate
+from dyninf.dual.state import Dual
+from dyninf.engine.agenda import Agenda, can_go_on
+from dyninf.engine.core import Core, Dirty, Trail, make_room
+from dyninf.engine.dirty import take_from
+from dyninf.engine.ledger import spend
+from dyninf.engine.outcome import close_round
+from dyninf.engine.refining import Workshops, refine
+from dyninf.engine.rounds import ENDLESS, likely_work, run_default
+from dyninf.lanes import Lanes
+from dyninf.model.graph import slots_of
+from dyninf.model.sums import new_sum
+from dyninf.primal.chance import Chance, uniform
+from dyninf.primal.incumbent import new_incumbent
+from dyninf.primal.neighbourhoods import Neighbourhood
+
+
+def _new_twin(core: Core) -> Core:
+    """It shares only what it reads; its caller binds whatever else it may write. It lasts for one solve."""
+    graph = core.graph.twin(cursor=core.graph.cursor.copy(), breakpoints=core.graph.breakpoints.copy())
+    shared = {name: getattr(core.dual, name) for name in ("messages", "node_heights", "factor_heights", "history")}
+    dual = Dual(graph=graph, minima=new_sum(), sent=core.dual.sent, **shared)
+    dual.never, dual.history_size = core.dual.never, core.dual.history_size
+    scratch = {"region": Region(), "forest": Forest(), "compact": Compact(), "has_gap": core.has_gap[:0]}
+    unused = {"trail": Trail(), "dirty_nodes": Dirty(), "dirty_factors": Dirty()}
+    near = Neighbourhood(dual=dual, chance=Chance())
+    twin = core.twin(graph=graph, dual=dual, incumbent=new_incumbent(graph), agenda=Agenda(), near=near)
+    twin = twin.twin(ledger=core.ledger.twin(arms=core.ledger.arms.copy()), **scratch, **unused)
+    make_room(twin)
+    return twin
+
+
+class Crew:
+    """The threads of one solve."""
+
+    def __init__(self, core: Core, lanes: Lanes, workshops: Workshops) -> None:
+        self._core, self._lanes, self._workshops = core, lanes, workshops
+        self._long_from = core.work + tuning.WORK_BEFORE_SHARING
+
+    def _is_worth_sharing(self) -> bool:
+        """Twins take too long to make for a short solve. A user's compiled function need not be safe on two threads."""
+        core = self._core
+        is_long = core.work >= self._long_from or core.agenda.tail - core.agenda.head >= tuning.SMALLEST_LANE
+        return is_long and self._lanes.count > 1 and not core.graph.callbacks.members
+
+    @functools.cached_property
+    def _sweepers(self) -> list[Core]:
+        """They write the core's own state, each within its region."""
+        core, twins = self._core, [_new_twin(self._core) for _ in range(self._lanes.count - 1)]
+        for twin in twins:
+            for name in ("labels", "proposal", "is_changed"):
+                setattr(twin.incumbent, name, getattr(core.incumbent, name))
+            twin.agenda.efforts, twin.forest.last_chosen = core.agenda.efforts, core.forest.last_chosen
+        return twins
+
+    def run_rounds(self, work: int, gap: float) -> bool:
+        """`run_default`. Each twin takes a large region, and the core goes on elsewhere for about as long."""
+        core = self._core
+        if core.graph.node_count < tuning.SMALLEST_SHARED_MODEL or not (work and self._is_worth_sharing()):
+            return run_default(core, work, gap, ENDLESS, ENDLESS)
+        busy: list[Core] = []
+        try:
+            run_default(core, work, gap, tuning.SMALLEST_SHARED_ROUND, 0)
+            if core.region.size:
+                self._share_rounds(busy, gap)
+        finally:
+            try:
+                self._end_sharing(busy)
+            except KeyboardInterrupt:
+                self._end_sharing(busy)
+                raise
+        return run_default(core, 0, gap, ENDLESS, ENDLESS)
+
+    def _share_rounds(self, busy: list[Core], gap: float) -> None:
+        core, work, large = self._core, 0, tuning.SMALLEST_SHARED_ROUND
+        for twin in self._sweepers:
+            if busy:
+                run_default(core, work, gap, large, 0)
+            if not core.region.size:
+                break
+            busy.append(twin)
+            work = max(work, _hand_over(core, twin))
+        workers = [*busy, core] if core.agenda.head < core.agenda.turn_end else busy
+        self._lanes.each(len(workers), lambda lane: run_default(workers[lane], work, gap, large, work + work // 2))
+
+    def _end_sharing(self, busy: list[Core]) -> None:
+        for twin in busy:
+            _take_back(self._core, twin)
+        _drop_region(self._core)
+
+    @functools.cached_property
+    def _fusers(self) -> list[tuple[Core, Workshops]]:
+        """They only read the core, and improve labellings of their own."""
+        return [(_new_twin(self._core), Workshops()) for _ in range(self._lanes.count - 1)]
+
+    def fuse(self, work: int) -> None:
+        """`refine`. Each twin makes other moves from the same labelling, and the core then takes what they gained."""
+        core, share = self._core, min(self._core.ledger.allowance // self._lanes.count, tuning.SHARED_FUSION_WORK)
+        least = max(tuning.SMALLEST_SHARED_FUSION, tuning.FUSION_WORK_PER_COPY * core.graph.node_count)
+        if share < least or not self._is_worth_sharing():
+            refine(core, self._workshops.fitting(core), work)
+            return
+        for twin, _ in self._fusers:
+            _start_from(core, twin)
+        workers = [(worker, shops.fitting(worker)) for worker, shops in [(core, self._workshops), *self._fusers]]
+        self._lanes.each(len(workers), lambda lane: refine(*workers[lane], share))
+        for twin, _ in self._fusers:
+            _take_gains(core, twin)
+
+
+@inline
+def _set_fence(core: Core, region: Region, step: int) -> None:
+    """Keeps other regions from sharing a factor with this one. Fences may overlap, and are lifted together."""
+    graph, is_fenced = core.graph, core.agenda.is_fenced
+    core.agenda.fences += step
+    for node in members(region):
+        is_fenced[node] = step > 0
+        for own_slot in chain(graph.slots, graph.nodes[node].first_link):
+            for slot in slots_of(graph, graph.slots[own_slot].factor):
+                is_fenced[graph.slots[slot].node] = step > 0
+
+
+@entry
+def _drop_region(core: Core) -> None:
+    truncate(core.region, 0)
+
+
+@entry
+def _hand_over(core: Core, twin: Core) -> int:
+    """Give the twin the region that the core has grown. Returns the likely work of its round."""
+    work, region, effort = likely_work(core), twin.region, twin.agenda
+    for node in members(core.region):
+        enlist(region, node)
+    region.work, region.footprint, region.spent = core.region.work, core.region.footprint, 0
+    effort.halo, effort.rounds, effort.sweeps = core.agenda.halo, core.agenda.rounds, core.agenda.sweeps
+    effort.idle, effort.fine = core.agenda.idle, core.agenda.fine
+    twin.idle_gain, twin.forest.number = core.idle_gain, core.forest.number
+    _drop_region(core)
+    _set_fence(core, region, 1)
+    can_go_on(core.agenda)  # passes over the fenced nodes, so that the queue shows whether others are left
+    return work
+
+
+@entry
+def _take_back(core: Core, twin: Core) -> None:
+    if not twin.region.size:
+        return
+    _set_fence(core, twin.region, -1)
+    incumbent, theirs = core.incumbent, twin.incumbent
+    sums = (core.dual.minima, twin.dual.minima), (incumbent.energy, theirs.energy), (incumbent.size, theirs.size)
+    for total, change in sums:
+        for digit in range(len(total)):
+            total[digit], change[digit] = total[digit] + change[digit], 0
+    for node in span(theirs.changed, 0, theirs.changed_count):
+        incumbent.changed[incumbent.changed_count] = node
+        incumbent.changed_count += 1
+    core.dual.sent_total += twin.dual.sent_total
+    core.forest.number = max(core.forest.number, twin.forest.number)
+    theirs.changed_count = twin.dual.sent_total = 0
+    if twin.region.spent:  # else Ctrl-C came first, and its nodes are still awake
+        close_round(core, twin)
+    truncate(twin.region, 0)
+
+
+def _start_from(core: Core, twin: Core) -> None:
+    nodes, seeds, ledger = core.graph.node_count, core.near.seed_count, twin.ledger
+    twin.incumbent.labels[:nodes] = twin.incumbent.proposal[:nodes] = core.incumbent.labels[:nodes]
+    twin.incumbent.energy[:], twin.incumbent.size[:] = core.incumbent.energy, core.incumbent.size
+    twin.dual.minima[:], twin.bound, twin.work = core.dual.minima, core.bound, 0
+    twin.near.seeds[:seeds], twin.near.seed_count = core.near.seeds[:seeds], seeds
+    twin.near.chance.state = math.floor(uniform(core.near.chance) * 2**62)
+    twin.near.next_seed = math.floor(uniform(core.near.chance) * seeds)
+    ledger.arms[:], ledger.clock, ledger.gap = core.ledger.arms, core.ledger.clock, core.ledger.gap
+    ledger.allowance, ledger.full_allowance = core.ledger.allowance, core.ledger.full_allowance
+    ledger.renewed_at = math.inf
+
+
+@entry
+def _take_gains(core: Core, twin: Core) -> None:
+    energy, allowance = core.energy, core.ledger.allowance
+    take_from(core, span(twin.incumbent.labels, 0, core.graph.node_count))
+    gain = energy - core.energy if energy < math.inf else core.scale * (core.energy < energy)
+    spend(core.ledger, gain, min(twin.work, max(allowance - 1, 0)))  # `refine` has work to do when it runs out
+    core.work += twin.work

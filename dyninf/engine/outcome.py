@@ -1,0 +1,133 @@
+"""The end of a round: adopt its labels, find its gaps, and decide what stays awake."""
+
+import math
+
+from dyninf import tuning
+from dyninf._jit import chain, inline, kernel
+from dyninf.dual.region import ends_around, members, truncate
+from dyninf.dual.scores import factor_gap, node_gap, rescore_node
+from dyninf.engine.agenda import WHOLE_GRAPH, is_full, requeue
+from dyninf.engine.core import Core, is_proved, read_sums
+from dyninf.engine.ledger import grant
+from dyninf.model.graph import slots_of
+from dyninf.primal.incumbent import adopt_proposal
+from dyninf.primal.rounding import round_region
+
+ROUND_OVERHEAD = 3  # passes: growing, rounding and scoring the region
+
+
+@kernel
+def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: int) -> float:
+    """Adopt the proposal, score the region and set its next effort. Returns the share of its gap closed."""
+    agenda, region = core.agenda, core.region
+    gain = adopt_proposal(core.incumbent, members(region))
+    gap = region.gap = _find_gaps(core)
+    gain += core.dual.gain
+    closed = min(max(gain, 0.0) / (max(gain, 0.0) + gap + core.negligible), 1.0)
+
+    only_beyond_helps = tree  # the update was exact
+    agenda.rounds += 1
+    agenda.idle = agenda.idle + 1 if gain < core.idle_gain * gap else 0
+    if agenda.idle >= patience and _is_held_by_border(core, gap):
+        agenda.idle, only_beyond_helps = 0, True
+    agenda.fine = gap < tuning.FINE_GAP * core.scale * region.size
+    if closed < tuning.RESISTS_BELOW:
+        agenda.sweeps = min(agenda.sweeps + agenda.sweeps // 2 + 1, tuning.MOST_SWEEPS)
+        if not (agenda.idle and _has_sleepers(core)):  # more of the same would not help
+            agenda.halo = min(2 * agenda.halo, max(agenda.halo, tuning.WIDEST_HALO))
+    if only_beyond_helps:
+        agenda.halo = min(2 * agenda.halo, WHOLE_GRAPH // 2)
+    region.sleeps = agenda.idle >= patience or agenda.rounds >= most_rounds
+    region.spent = (passes + ROUND_OVERHEAD) * region.work + 1000
+    return closed
+
+
+@kernel
+def close_round(core: Core, worker: Core) -> None:
+    """Requeue the gaps of a round that `worker` has judged: the core itself, or a twin whose sums it has taken."""
+    agenda, region, near, judged = core.agenda, worker.region, core.near, worker.agenda
+    seeds_before = near.seed_count = near.seed_count if core.ledger.allowance > 0 else 0
+    for position in range(region.size):
+        node = region.nodes[position]
+        effort, has_gap = agenda.efforts[node], worker.has_gap[position]
+        worker.has_gap[position] = 0
+        if has_gap:
+            near.seeds[near.seed_count] = node
+            near.seed_count += 1
+        if has_gap and not region.sleeps and not (effort.asleep and judged.idle):
+            requeue(agenda, node, judged)
+        else:
+            effort.ticket, effort.asleep = 0, has_gap
+    core.work += region.spent
+    read_sums(core)
+    if core.fusing and near.seed_count > seeds_before and not is_proved(core):
+        # Now and then while a region resists, and before it sleeps for as long as that gains.
+        if region.sleeps:
+            passes = tuning.LAST_FUSION_PASSES * (tuning.URGENCY if core.energy == math.inf else 1)
+            grant(core.ledger, min(passes * region.work, tuning.LARGEST_ALLOWANCE), region.gap, True)
+        elif judged.rounds % tuning.FUSION_PERIOD == 0:
+            grant(core.ledger, int(tuning.FUSION_SHARE * region.spent), region.gap, False)
+    truncate(region, 0)
+
+
+@inline
+def _has_sleepers(core: Core) -> bool:
+    found = False
+    for node in members(core.region):
+        found |= core.agenda.efforts[node].asleep != 0
+    return found
+
+
+@kernel
+def _is_held_by_border(core: Core, gap: float) -> bool:
+    """Whether the gap would mostly close if the labels outside gave way. If not, the relaxation is loose."""
+    graph, dual, region, proposal = core.graph, core.dual, core.region, core.incumbent.proposal
+    if is_full(region, tuning.REGION_FOOTPRINT):
+        return False
+    round_region(dual, region, proposal, True)
+    inner_gap = 0.0
+    for node in members(region):
+        inner_gap += _counted(core, node_gap(dual, node, proposal[node]))
+        for slot in chain(graph.slots, graph.nodes[node].first_slot):
+            factor = graph.slots[slot].factor
+            if ends_around(graph, region, slot)[0] == graph.factors[factor].order - 1:
+                inner_gap += _counted(core, factor_gap(dual, factor, proposal))
+    held = False
+    for node in members(region):
+        if proposal[node] != core.incumbent.labels[node]:
+            proposal[node] = core.incumbent.labels[node]
+            for slot in chain(graph.slots, graph.nodes[node].first_slot):
+                before, after = ends_around(graph, region, slot)
+                held |= before + after < graph.factors[graph.slots[slot].factor].order - 1
+    return held and inner_gap < tuning.RESISTS_BELOW * gap
+
+
+@inline
+def _counted(core: Core, gap: float) -> float:
+    return min(gap, tuning.LARGEST_COUNTED_GAP * core.scale) if gap < math.inf else core.scale
+
+
+@kernel
+def _find_gaps(core: Core) -> float:
+    """Score the region's nodes, and flag those where the incumbent is above a height. Returns their gap."""
+    graph, dual, region, labels = core.graph, core.dual, core.region, core.incumbent.labels
+    total = 0.0
+    for position in range(region.size):
+        node = region.nodes[position]
+        if rescore_node(dual, node)[labels[node]] > dual.node_heights[node]:
+            gap = node_gap(dual, node, labels[node])
+            if gap > core.negligible:
+                core.has_gap[position] = 1
+                total += _counted(core, gap)
+        for own_slot in chain(graph.slots, graph.nodes[node].first_link):
+            if ends_around(graph, region, own_slot)[1]:
+                continue  # each factor is scored from its last node
+            factor = graph.slots[own_slot].factor
+            gap = factor_gap(dual, factor, labels)
+            if gap > core.negligible:
+                total += _counted(core, gap)
+                for slot in slots_of(graph, factor):
+                    rank = region.rank[graph.slots[slot].node]
+                    if rank:
+                        core.has_gap[rank - 1] = 1
+    return total
