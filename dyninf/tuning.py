@@ -92,7 +92,6 @@ MOST_POLISHES = 4
 # The "qpbo" operator prices a pairwise move on threads, and settles the nodes that need no cut.
 PRICING_RUN = 24_000  # factors that a thread takes at a time
 WORTH_SETTLING = 0.2  # share of the pairs that a sweep must drop to earn another
-QPBO_LEVELLINGS = 6  # passes over a network before its cut: see LEVELLING
 
 # The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
 PIECE_LARGEST_TABLE = 2**16
@@ -141,6 +140,8 @@ FRESH_CUT_TURNS = 16  # solves from no flow and with no levelling, after one tha
 CUT_PARTS_PER_LANE = 2  # a thread that is done early takes another part
 WIDEST_CUT_SEAM = 0.1  # share of the edges that may run between parts
 LEVELLING = 0.75  # of the difference in excess, sent along an edge; 0.5 would just even it out
+DOUBT = 0.5  # in squared capacities: an edge is levelled again if the product of its ends' excesses was below it
+CUT_LEVELLINGS, QPBO_LEVELLINGS = 3, 5  # how often
 LARGEST_PASSING_STREAM = 2**25  # message entries, of a model that streams only to start a solve with no `gap`
 FIRST_STREAM_SWEEPS = 2
 STREAM_HALO, STREAM_SWEEPS = 2, 4  # of the second round

@@ -14,6 +14,7 @@ from dyninf.primal.maxflow import push_flow
 from dyninf.primal.parts import separate, share_out
 
 _MESSAGE_ROUNDING = ROUNDING / 16  # of all flows: ones that dwarf the costs would drown them once read as messages
+_LEEWAY = 2**8  # times the tolerance: the engine, which also knows the scale of the costs, may accept such a gap
 
 
 class Cutting:
@@ -34,6 +35,7 @@ class Cutting:
         """`bound` is one known for these costs; if it is finite, so is the core's energy current."""
         self._energy, self._bound = self._core.energy if bound > -math.inf else math.inf, bound
         self._plain_turns -= 1
+        self._leeway = _LEEWAY if bound == -math.inf else 1  # else the engine has had its turn
         return self._load()
 
     def _load(self) -> bool:
@@ -75,7 +77,7 @@ class Cutting:
         core.energy, core.bound = self._energy, self._bound
         if not is_maximal and hurried:
             self._plain_turns = 0  # the next solve goes on from this flow
-        if is_maximal and left > core.tolerance and not self._is_plain:  # the flow is too large for its digits
+        if is_maximal and left > self._leeway * core.tolerance and not self._is_plain:  # rounding has spoilt it
             self._plain_turns = tuning.FRESH_CUT_TURNS
             self._load()
 

@@ -9,13 +9,15 @@ from typing import Annotated
 
 import numpy as np
 
+from dyninf import tuning
 from dyninf._jit import Floats, Ints, Ints32, Records, Struct, chain, entry, inline, kernel, span
 from dyninf.dual.state import Dual, message_at
 from dyninf.model.graph import NONE, Graph, node_cost
 from dyninf.model.potentials import COMPILED, POTTS, add_slice
 from dyninf.model.sums import add_term, new_sum
+from dyninf.primal.levelling import level, level_again
 from dyninf.primal.maxflow import SINK, Search, fit_search, new_search, plant, take_over, watch
-from dyninf.primal.network import ends_of, level
+from dyninf.primal.network import ends_of
 from dyninf.primal.parts import Parts, join, new_parts, nodes_of
 
 ROUNDING = 2.0**-53  # of one operation
@@ -116,8 +118,8 @@ def load_costs(share: Share, afresh: bool, with_pairs: bool, levelling: bool) ->
         if math.isnan(cut.slopes[node]):
             return False
         cut.parts.network.excess[node] = cut.slopes[node] + cut.inflows[node]
-    for run in chain(runs, share.first_run if levelling else NONE):
-        level(cut.parts.network, runs[run].first, runs[run].stop)
+    if levelling:
+        _level_runs(share)
     plant(share.search, share.first_node, share.stop_node)
     _watch_runs(share)
     return True
@@ -156,6 +158,16 @@ def _slope(cut: Cut, node: int) -> float:
         if abs(slope) == math.inf:
             return math.copysign(_FIRM, slope)
     return float(slope + cut.table_slopes[node] if cut.has_tables else slope)
+
+
+@inline
+def _level_runs(share: Share) -> None:
+    network, runs = share.cut.parts.network, share.cut.parts.runs
+    for run in chain(runs, share.first_run):
+        runs[run].doubtful = level(network, runs[run].first, runs[run].stop)
+    for _ in range(tuning.CUT_LEVELLINGS):
+        for run in chain(runs, share.first_run):
+            level_again(network, runs[run].first, runs[run].doubtful)
 
 
 @kernel

@@ -10,13 +10,10 @@ from typing import Annotated
 
 import numpy as np
 
-from dyninf import tuning
-from dyninf._jit import Bytes, Floats, Ints32, Records, Row, Struct, inline, kernel
+from dyninf._jit import Bytes, Floats, Ints32, Records, Row, Struct, inline
 from dyninf.model.graph import NONE
 
 LARGEST = 2**30  # count of vertices or arcs
-_COARSE = 2.0**48  # adding this many capacities to a number rounds it to 1/16 or 1/32 of one
-_BLOCK = 256  # edges, which stay in the nearest cache
 
 ARC = np.dtype([("head", np.int32), ("next", np.int32)])
 EDGE = np.dtype([("capacity", np.float64), ("flow", np.float64)])  # from its first end to its second
@@ -35,6 +32,7 @@ class Network(Struct):
     first_arcs: Ints32
     arcs: Annotated[Records, ARC]
     edges: Annotated[Records, EDGE]
+    doubtful: Ints32  # scratch for `levelling`
 
     # The search trees of `maxflow`, for each vertex.
     trees: Annotated[Row, np.dtype(np.int8)]
@@ -47,8 +45,8 @@ def fit_network(network: Network, vertices: int, edges: int) -> None:
         raise MemoryError(f"a network of {vertices} vertices and {edges} edges is too large for a max-flow")
     for name in ("excess", "first_arcs", "trees", "branches", "is_active"):
         network.reserve_scratch(name, vertices)
-    network.reserve_scratch("arcs", 2 * edges)
-    network.reserve_scratch("edges", edges)
+    for name, size in (("arcs", 2 * edges), ("edges", edges), ("doubtful", edges)):
+        network.reserve_scratch(name, size)
 
 
 @inline
@@ -97,25 +95,3 @@ def send(network: Network, arc: int, amount: float) -> bool:
     is_full = (amount >= room(network, arc)) | (along >= edge.capacity)
     edge.flow = (edge.capacity if is_full else along) * direction
     return bool(is_full)
-
-
-@kernel
-def level(network: Network, first_edge: int, stop_edge: int) -> None:
-    """Even out the excess at the two ends of each edge, as far as it has room.
-
-    That cancels most excess of the wrong sign far more cheaply than augmenting paths, and leaves a margin for
-    the next costs. Steps are coarse, since each crumb of excess would need a path of its own.
-    """
-    for start in range(first_edge, stop_edge, _BLOCK):
-        for parity in range(2):  # consecutive edges often share a vertex, and would wait for each other
-            for edge in range(start + parity, min(start + _BLOCK, stop_edge), 2):
-                _level_edge(network, edge)
-
-
-@inline
-def _level_edge(network: Network, index: int) -> None:
-    excess, edge, (first, second) = network.excess, network.edges[index], ends_of(network, index)
-    capacity, old, here, there = edge.capacity, edge.flow, excess[first], excess[second]
-    step = (tuning.LEVELLING * (here - there) + _COARSE * capacity) - _COARSE * capacity
-    flow = edge.flow = min(max(old + step, -capacity), capacity)
-    excess[first], excess[second] = here - (flow - old), there + (flow - old)

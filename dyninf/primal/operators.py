@@ -15,7 +15,7 @@ from dyninf.primal.flipper import Flipper, flip
 from dyninf.primal.ilp import PieceSolver
 from dyninf.primal.incumbent import fit_incumbent, new_incumbent
 from dyninf.primal.move import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move
-from dyninf.primal.pairwise import PairwiseMove, pose_rest, price_move, take_cut
+from dyninf.primal.pairwise import Pricer, take_cut
 from dyninf.primal.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
 from dyninf.primal.ring import Ring
 from dyninf.primal.tabulation import tabulate
@@ -45,11 +45,11 @@ class Fuser:
         time_limit: float = math.inf,
         threads: int = 1,
     ) -> None:
-        self._lanes = Lanes(1 if graph.callbacks.members else threads)  # a compiled factor notes its failures
         self.operator, self.depth, self.time_limit = operator, depth, time_limit
         self._incumbent, self._qpbo, self._is_priced = new_incumbent(graph), Qpbo(), False
         self._incumbent.labels = labels.astype(np.int32)
-        self._pairwise = PairwiseMove(incumbent=self._incumbent, quadratic=self._qpbo.quadratic)
+        lanes = Lanes(1 if graph.callbacks.members else threads)  # a compiled factor notes its failures
+        self._pricer = Pricer(self._incumbent, self._qpbo.quadratic, lanes)
 
     # The short way needs none of these three.
     @functools.cached_property
@@ -86,16 +86,15 @@ class Fuser:
 
     def _fuse_pairwise(self, other: Ints32, deadline: float) -> bool | None:
         """None if the move is not one for the short way, or if time ran out."""
-        move, qpbo = self._pairwise, self._qpbo
-        if not price_move(move, other, self._lanes):
+        qpbo = self._qpbo
+        if not self._pricer.pose(other):
             return None
-        pose_rest(move)
         fit_cut(qpbo, qpbo.quadratic.size, qpbo.quadratic.pair_count)
         build_network(qpbo)
         while clock() < deadline:
             if cut_network(qpbo, tuning.LONGEST_CALL_WORK):
                 was_priced, self._is_priced = self._is_priced, False
-                improved = take_cut(move, qpbo)
+                improved = take_cut(self._pricer.move, other, qpbo)
                 self._is_priced = was_priced and not improved
                 return improved
         return None

@@ -1,6 +1,6 @@
 """QPBO fusion of two whole labellings in one pass over the factors, with no tables.
 
-    price_move; pose_rest; cut the network; take_cut
+    Pricer.pose; cut the network; take_cut
 
 This is the short way for a move that is pairwise, and whose costs are finite and alike in size.
 Any other move is declined, and goes through `Move`.
@@ -19,7 +19,7 @@ from dyninf.model.scale import typical_differences
 from dyninf.primal.incumbent import Incumbent
 from dyninf.primal.parts import share_out
 from dyninf.primal.qpbo import OPEN, Qpbo, verdict_on
-from dyninf.primal.reduction import PAIR, Quadratic, expand_pair, fit_quadratic
+from dyninf.primal.reduction import PAIR, Quadratic, expand_pair
 
 _WIDEST_RANGE = 2.0**20  # of a difference between costs, over the typical one
 _REAL_GAIN = 2.0**-44  # of the sizes of the differences added up; less may be rounding
@@ -29,65 +29,73 @@ _TERM = np.dtype([*PAIR.descr, ("first_slope", np.float64), ("second_slope", np.
 
 
 class PairwiseMove(Struct):
-    """Each node that differs is a variable, which chooses 1 for the label in `other`. Variable 0 is all the rest.
+    """Each node that differs is a variable, which chooses 1 for the other label. Variable 0 is all the rest.
 
     A variable is *settled* once one choice is best whatever its unsettled neighbours choose.
     """
 
     incumbent: Incumbent
-    other: Ints32
     variable_of: Ints32
     nodes: Ints32  # of the variables
     count: int
     changes: Floats  # for each variable, the least and then the most that choice 1 can add to the cost
-    quadratic: Quadratic  # its pairs are those that make the two differ; they join variables until `pose_rest`
+    quadratic: Quadratic  # its pairs are those that make the two differ; they join variables, and at last unknowns
     size: float  # of the differences between costs
     settled_change: float  # the most that the settled choices add to the incumbent's cost
     unknown_of: Ints32  # of each variable; the settled ones share unknown 0
 
 
-def price_move(move: PairwiseMove, other: Ints32, lanes: Lanes) -> bool:
-    """Price it, and settle what needs no cut. False if the move is declined."""
-    factors, move.other = move.incumbent.graph.factor_count, other
-    move.reserve_scratch("variable_of", len(other))
-    move.reserve_scratch("nodes", len(other) + 2)
-    _list_variables(move)
-    move.reserve_scratch("unknown_of", move.count)
-    move.reserve_scratch("changes", 2 * move.count)
-    starts = range(0, max(factors, 1), tuning.PRICING_RUN)
-    terms = [np.empty(min(starts.step, factors - start), _TERM) for start in starts]
+class Pricer:
+    """Poses moves from the incumbent in `quadratic`. The graph must not change meanwhile."""
 
-    def price(run: int) -> int:
-        variables = move.count * run // len(starts), move.count * (run + 1) // len(starts)
-        return _price(move, np.empty_like(other), *variables, starts[run], terms[run])
+    def __init__(self, incumbent: Incumbent, quadratic: Quadratic, lanes: Lanes) -> None:
+        nodes, factors = incumbent.graph.node_count, incumbent.graph.factor_count
+        self.move, self._lanes = PairwiseMove(incumbent=incumbent, quadratic=quadratic), lanes
+        for name, size in (("variable_of", nodes), ("nodes", nodes), ("unknown_of", nodes), ("changes", 2 * nodes)):
+            self.move.reserve_scratch(name, size + 2)
+        self._starts = range(0, max(factors, 1), tuning.PRICING_RUN)
+        self._terms = [np.empty(min(self._starts.step, factors - start), _TERM) for start in self._starts]
 
-    counts = share_out(lanes, range(len(starts)), price)
-    if _DECLINED in counts:
-        return False
-    fit_quadratic(move.quadratic, move.count + 1, sum(counts), 0, 0)
-    move.size = move.quadratic.pair_count = 0
-    for run, count in zip(terms, counts, strict=True):
-        _add_up(move, run[:count])
-    before = math.inf
-    while move.quadratic.pair_count < (1 - tuning.WORTH_SETTLING) * before:
-        before = move.quadratic.pair_count
-        _settle(move)
-    return True
+    def pose(self, other: Ints32) -> bool:
+        """Price the move, and settle what needs no cut. False if it is declined."""
+        move, runs = self.move, len(self._starts)
+        count = _list_variables(move, other)
+
+        def price(run: int) -> int:
+            variables = count * run // runs, count * (run + 1) // runs
+            return _price(move, other, np.empty_like(other), *variables, self._starts[run], self._terms[run])
+
+        counts = share_out(self._lanes, range(runs), price)
+        if _DECLINED in counts:
+            return False
+        move.quadratic.reserve_scratch("unknowns", count + 1)
+        move.quadratic.reserve_scratch("pairs", sum(counts))
+        for terms, length in zip(self._terms, counts, strict=True):
+            _add_up(move, terms, length)
+        _settle_and_pose(move)
+        return True
 
 
 @entry
-def _list_variables(move: PairwiseMove) -> None:
+def _list_variables(move: PairwiseMove, other: Ints32) -> int:
     count = 1
-    for node in range(len(move.other)):
-        differs = int(move.incumbent.labels[node] != move.other[node])
+    for node in range(len(other)):
+        differs = int(move.incumbent.labels[node] != other[node])
         move.variable_of[node], move.nodes[count] = count * differs, node
         count += differs
-    move.count = count
+    move.count, move.size, move.quadratic.pair_count = count, 0.0, 0
+    return count
 
 
 @entry
 def _price(
-    move: PairwiseMove, trial: Ints32, first_variable: int, stop_variable: int, start: int, terms: Records
+    move: PairwiseMove,
+    other: Ints32,
+    trial: Ints32,
+    first_variable: int,
+    stop_variable: int,
+    start: int,
+    terms: Records,
 ) -> int:
     """Some variables, and a factor from `start` on for each of `terms`. Returns how many matter, or _DECLINED."""
     graph, count = move.incumbent.graph, 0
@@ -95,7 +103,7 @@ def _price(
     for variable in range(first_variable, stop_variable):
         node, slope = move.nodes[variable], 0.0
         if variable:
-            slope = node_cost(graph, node, move.other[node]) - node_cost(graph, node, move.incumbent.labels[node])
+            slope = node_cost(graph, node, other[node]) - node_cost(graph, node, move.incumbent.labels[node])
         if not abs(slope) <= limit:
             return _DECLINED
         move.changes[2 * variable] = move.changes[2 * variable + 1] = slope
@@ -110,7 +118,7 @@ def _price(
         if move.variable_of[first] | move.variable_of[second]:
             term = terms[count]
             term.first, term.second = move.variable_of[first], move.variable_of[second]
-            term.first_slope, term.second_slope, term.weight = _expand(move, trial, factor, first, second)
+            term.first_slope, term.second_slope, term.weight = _expand(move, other, trial, factor, first, second)
             if not _size_of(term) <= limit:
                 return _DECLINED
             count += int(_size_of(term) > 0)
@@ -123,9 +131,9 @@ def _size_of(term: Records) -> float:
 
 
 @entry
-def _add_up(move: PairwiseMove, terms: Records) -> None:
+def _add_up(move: PairwiseMove, terms: Records, count: int) -> None:
     pair_count, size = move.quadratic.pair_count, 0.0
-    for term in terms:
+    for term in span(terms, 0, count):
         pair, lower, higher = move.quadratic.pairs[pair_count], min(term.weight, 0.0), max(term.weight, 0.0)
         _widen(move.changes, term.first, term.first_slope + lower, term.first_slope + higher)
         _widen(move.changes, term.second, term.second_slope + lower, term.second_slope + higher)
@@ -135,9 +143,11 @@ def _add_up(move: PairwiseMove, terms: Records) -> None:
 
 
 @inline
-def _expand(move: PairwiseMove, trial: Ints32, factor: int, first: int, second: int) -> tuple[float, float, float]:
+def _expand(
+    move: PairwiseMove, other: Ints32, trial: Ints32, factor: int, first: int, second: int
+) -> tuple[float, float, float]:
     """As `expand_pair`. `trial` is scratch."""
-    graph, labels, other = move.incumbent.graph, move.incumbent.labels, move.other
+    graph, labels = move.incumbent.graph, move.incumbent.labels
     if graph.factors[factor].kind == POTTS:
         weight, neither = graph.factors[factor].weight, int(labels[first] != labels[second])
         by_first, by_second = int(other[first] != labels[second]), int(labels[first] != other[second])
@@ -167,6 +177,15 @@ def _is_settled(changes: Floats, variable: int) -> int:
 
 
 @entry
+def _settle_and_pose(move: PairwiseMove) -> None:
+    before = math.inf
+    while move.quadratic.pair_count < (1 - tuning.WORTH_SETTLING) * before:
+        before = move.quadratic.pair_count
+        _settle(move)
+    _pose_rest(move)
+
+
+@inline
 def _settle(move: PairwiseMove) -> None:
     """A pair with a settled end is a slope at the other, which may settle in turn. The rest are kept.
 
@@ -186,8 +205,8 @@ def _settle(move: PairwiseMove) -> None:
     move.quadratic.pair_count = kept
 
 
-@entry
-def pose_rest(move: PairwiseMove) -> None:
+@inline
+def _pose_rest(move: PairwiseMove) -> None:
     """Leave in `quadratic` an unknown for each variable that is not settled."""
     quadratic, changes, unknown_of = move.quadratic, move.changes, move.unknown_of
     count, kept, settled_change, size = 1, 0, 0.0, 0.0
@@ -208,7 +227,7 @@ def pose_rest(move: PairwiseMove) -> None:
 
 
 @entry
-def take_cut(move: PairwiseMove, qpbo: Qpbo) -> bool:
+def take_cut(move: PairwiseMove, other: Ints32, qpbo: Qpbo) -> bool:
     """Write the persistent labels over the better of the two labellings, if that gains. The sums go stale."""
     labels, quadratic, verdicts = move.incumbent.labels, move.quadratic, qpbo.is_open  # as scratch
     over_own = over_other = move.settled_change  # changes of the cost: by the cut over each labelling
@@ -226,5 +245,5 @@ def take_cut(move: PairwiseMove, qpbo: Qpbo) -> bool:
     for variable in range(1, move.count):
         node, verdict = move.nodes[variable], verdicts[move.unknown_of[variable]]
         takes = _takes(move.changes, variable) | int(verdict == 1) | int(verdict == also_taken)
-        labels[node] += takes * (move.other[node] - labels[node])
+        labels[node] += takes * (other[node] - labels[node])
     return True

@@ -17,7 +17,7 @@ from dyninf.primal.network import Network, ends_of, fit_network, link, set_ends
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32)])  # of edges
+RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32), ("doubtful", np.int32)])  # of edges
 
 
 class Parts(Struct):
@@ -32,13 +32,15 @@ class Parts(Struct):
 
 def share_out(lanes: Lanes, items: Sequence[Item], job: Callable[[Item], Value]) -> list[Value]:
     """The values of `job`, in order. Each thread takes the next item that is waiting, so a slow one holds up little."""
+    if lanes.count == 1 or len(items) == 1:
+        return [job(item) for item in items]
     waiting, values = iter(range(len(items))), {}
 
-    def work(*_: int) -> None:
+    def work(_: int) -> None:
         for index in waiting:
             values[index] = job(items[index])
 
-    lanes.split(len(items), work, 1)
+    lanes.each(min(lanes.count, len(items)), work)
     return [values[index] for index in range(len(items))]
 
 

@@ -7,12 +7,15 @@ is the network doubled, flow and trees included, with a mirror vertex for each u
 
 from typing import Annotated, Any
 
+import numpy as np
+
 from dyninf import tuning
 from dyninf._jit import Bytes, Records, Struct, chain, entry, inline, kernel, span
 from dyninf.model.graph import NONE
+from dyninf.primal.levelling import level, level_again
 from dyninf.primal.maxflow import SINK, Search, fit_search, mirror_trees, new_search, plant, push_flow, watch
 from dyninf.primal.move import Move
-from dyninf.primal.network import Network, add_edge, ends_of, fit_network, level, set_vertex
+from dyninf.primal.network import Network, add_edge, ends_of, fit_network, set_vertex
 from dyninf.primal.reduction import PAIR, Quadratic, fit_quadratic, measure_reduction, reduce_move
 
 UNFINISHED, NO_ROOM = -1, -2
@@ -46,11 +49,12 @@ def reserve_qpbo(qpbo: Qpbo, unknowns: int, pairs: int, products: int, largest: 
 
 
 def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
-    """Make room for `build_network`."""
-    fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
-    fit_search(qpbo.search, 2 * unknowns)
-    qpbo.reserve_scratch("crossings", pairs)
-    qpbo.reserve_scratch("is_open", unknowns)
+    """Make room for `build_network`. `is_open` and `crossings` show how much there is."""
+    if unknowns > len(qpbo.is_open) or pairs > len(qpbo.crossings):
+        unknowns, pairs = max(unknowns, len(qpbo.is_open)), max(pairs, len(qpbo.crossings))
+        fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
+        fit_search(qpbo.search, 2 * unknowns)
+        qpbo.is_open, qpbo.crossings = np.empty(unknowns, np.uint8), np.empty(pairs, PAIR)
 
 
 @entry
@@ -67,11 +71,11 @@ def solve_qpbo(qpbo: Qpbo, move: Move, most_work: int) -> int:
 @entry
 def start_qpbo(qpbo: Qpbo, move: Move) -> bool:
     """Build the network for `resume_qpbo`. False if `fit_qpbo` is due."""
-    quadratic, network = qpbo.quadratic, qpbo.network
+    quadratic = qpbo.quadratic
     unknowns, pairs, products, largest = measure_reduction(move)
     if (
-        unknowns > min(len(quadratic.unknowns), len(qpbo.is_open), len(network.excess) // 2)
-        or pairs > min(len(quadratic.pairs), len(qpbo.crossings), len(network.arcs) // 4, len(network.edges) // 2)
+        unknowns > min(len(quadratic.unknowns), len(qpbo.is_open))
+        or pairs > min(len(quadratic.pairs), len(qpbo.crossings))
         or products > len(quadratic.products)
         or largest > len(quadratic.subsets)
     ):
@@ -102,8 +106,9 @@ def build_network(qpbo: Qpbo) -> None:
         half = _cancel(network, crossing)
         if half > 0:
             _add_crossing(qpbo, crossing, half)
+    doubtful = level(network, 0, qpbo.edge_count)
     for _ in range(tuning.QPBO_LEVELLINGS):
-        level(network, 0, qpbo.edge_count)
+        level_again(network, 0, doubtful)
     plant(qpbo.search, 0, quadratic.size)
     watch(qpbo.search, 0, qpbo.edge_count)
     qpbo.work += _BUILDING_WORK * (2 * quadratic.size + quadratic.pair_count)

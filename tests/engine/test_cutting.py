@@ -161,3 +161,15 @@ def test_a_model_with_no_narrow_seam_is_cut_in_one_part(monkeypatch):
         engine = dyninf.Engine(model, threads=2)
         assert engine.solve(gap=1e-9).status == "optimal"
         assert engine._bulk._cutting._cut.parts.count == count
+
+
+def test_long_paths_between_a_few_seeds_are_found_only_once(monkeypatch):
+    loads, load = [], cutting.Cutting._load
+    monkeypatch.setattr(cutting.Cutting, "_load", lambda self: loads.append(self) or load(self))
+    pairs, costs = examples.lattice(60, 60), np.zeros((3600, 2))
+    costs[:60, 0] = costs[-60:, 1] = 100
+    weights, model = np.random.default_rng(0).random(len(pairs)), dyninf.Model(costs)
+    model.add_factors(pairs, dyninf.Potts(), weights)
+    result = dyninf.Engine(model, threads=2).solve()
+    assert (result.status, result.messages, len(loads)) == ("optimal", 0, 1)
+    assert result.energy == pytest.approx(by_pymaxflow(costs, pairs, weights), rel=1e-12)

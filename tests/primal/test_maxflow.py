@@ -5,8 +5,9 @@ import pytest
 
 from dyninf._jit import entry
 from dyninf.primal import maxflow
+from dyninf.primal.levelling import level, level_again
 from dyninf.primal.maxflow import plant, push_flow, watch
-from dyninf.primal.network import Network, add_edge, fit_network, level, set_vertex
+from dyninf.primal.network import Network, add_edge, fit_network, set_vertex
 
 pytestmark = pytest.mark.boundscheck
 
@@ -21,7 +22,7 @@ def build(search, excess, ends, capacities, flows, levellings):
         network.excess[ends[2 * edge]] -= flows[edge]
         network.excess[ends[2 * edge + 1]] += flows[edge]
     for _ in range(levellings):
-        level(network, 0, len(flows))
+        level_again(network, 0, level(network, 0, len(flows)))
     plant(search, 0, len(excess))
     watch(search, 0, len(flows))
 
