@@ -49,7 +49,7 @@ EFFICIENCY_MEMORY = 0.9
 
 # Sweeps in float32.
 SMALLEST_COMPACT_REGION = 32  # nodes
-WAVEFRONT_BAND = 2048  # nodes
+WAVEFRONT_BAND, WAVEFRONT_WIDTH = 2048, 2  # nodes: the most in a band, and at one depth of it on average
 COMPACT_SPEEDUP = 6
 LARGEST_COMPACT_COST = 1e4  # in s, of one factor
 FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits

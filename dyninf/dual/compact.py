@@ -127,33 +127,39 @@ def _gather(compact: Compact, dual: Dual, region: Region, repeats: int) -> None:
 
 
 @kernel
-def order_by_wavefront(compact: Compact, size: int) -> None:
+def order_by_wavefront(compact: Compact, start: int, end: int) -> None:
     """Order each band of nodes so that consecutive ones are not neighbours.
 
     Every edge keeps its direction, so a pass gives the same result; but a visit no longer waits
-    for the one before it. Bands are short, so that memory is still read nearly in order.
+    for the one before it. Bands are short and narrow, so that memory is still read nearly in order.
     """
-    vertices, depths, starts = compact.vertices, compact.depths, compact.depth_starts
-    for first in range(0, size, tuning.WAVEFRONT_BAND):
-        stop = min(first + tuning.WAVEFRONT_BAND, size)
-        for depth in range(stop - first + 1):
-            starts[depth] = 0
-        for placing in range(2):
-            for position in range(first, stop):
-                vertex, following = vertices[position], vertices[position + 1]
-                depth = 0
-                for index in range(vertex.first_earlier, following.first_earlier):
-                    if compact.earlier_edges[index] >= vertices[first].first_later:
-                        depth = max(depth, depths[compact.earlier_edges[index]] + 1)
-                if placing:
-                    compact.visits[first + starts[depth]] = position
-                    starts[depth] += 1
-                else:
-                    starts[depth + 1] += 1
-                    for edge in range(vertex.first_later, following.first_later):
-                        depths[edge] = depth
-            for depth in range(0 if placing else stop - first):
-                starts[depth + 1] += starts[depth]
+    vertices, starts, first = compact.vertices, span(compact.depth_starts, start, end - start), start
+    while first < end:
+        stop, levels = first, 0
+        most = min(end, (first // tuning.WAVEFRONT_BAND + 1) * tuning.WAVEFRONT_BAND)
+        while stop < most and stop - first <= tuning.WAVEFRONT_WIDTH * levels:
+            depth = _depth_in_band(compact, first, stop)
+            for edge in range(vertices[stop].first_later, vertices[stop + 1].first_later):
+                compact.depths[edge] = depth
+            starts[depth] = 1 if depth == levels else starts[depth] + 1
+            stop, levels = stop + 1, max(levels, depth + 1)
+        placed = first
+        for depth in range(levels):  # from counts to starts
+            starts[depth], placed = placed, placed + starts[depth]
+        for position in range(first, stop):
+            depth = _depth_in_band(compact, first, position)
+            compact.visits[starts[depth]] = position
+            starts[depth] += 1
+        first = stop
+
+
+@inline
+def _depth_in_band(compact: Compact, first: int, position: int) -> int:
+    depth = 0
+    for index in range(compact.vertices[position].first_earlier, compact.vertices[position + 1].first_earlier):
+        if compact.earlier_edges[index] >= compact.vertices[first].first_later:
+            depth = max(depth, compact.depths[compact.earlier_edges[index]] + 1)
+    return depth
 
 
 @inline
@@ -254,6 +260,6 @@ def sweep_compact(
 ) -> None:
     """The same as `sweep`, on a region that `lay_out` accepted."""
     _gather(compact, dual, region, repeats)
-    order_by_wavefront(compact, region.size)
+    order_by_wavefront(compact, 0, region.size)
     run_passes(compact, dual, 0, region.size, 2 * repeats - 1, slack, slack)
     _pass(compact, dual, 0, region.size, compact.stride, False, _LAST, resting_slack)

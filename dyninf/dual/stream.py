@@ -33,7 +33,7 @@ from dyninf.model.graph import NONE, Graph, other_slot, rule_out, unary_of
 from dyninf.model.potentials import POTTS
 from dyninf.model.sums import compensated
 
-_LARGEST_COST, _LARGEST_WEIGHT = 1e20, 1e15
+LARGEST_COST, _LARGEST_WEIGHT = 1e20, 1e15
 _ENDS = np.dtype([("earlier", np.int32), ("later", np.int32), ("factor", np.int32)])
 
 
@@ -56,7 +56,7 @@ def new_stream(dual: Dual) -> Stream | None:
     fit_compact(stream.whole, graph.node_count, graph.factor_count, graph.most_labels, math.inf)
     stream.reserve_scratch("ends", graph.factor_count)
     for name in ("chosen", "rank"):
-        stream.reserve_scratch(name, graph.node_count + 1)
+        stream.reserve(name, graph.node_count + 1)
     return stream if _lay_out(stream) else None
 
 
@@ -78,14 +78,23 @@ def _lay_out(stream: Stream) -> bool:
             else:
                 ends = stream.ends[later]
                 ends.earlier, ends.later, ends.factor = node, other, factor
-                row_of(whole.messages, later, whole.stride)[:] = 0
                 whole.edges[later].earlier_slot, whole.edge_of_factor[factor] = slot, later
                 later += 1
-        span(whole.unary, (node + 1) * whole.stride - 8, 8)[:] = PADDING
     whole.vertices[graph.node_count].first_later, whole.vertices[graph.node_count].first_earlier = later, earlier
     stream.edge_count = later
-    order_by_wavefront(whole, graph.node_count)
     return True
+
+
+@entry
+def prepare(stream: Stream, first: int, stop: int) -> None:
+    """The rest of a new stream's layout, and most of its pages, for a run of nodes from the start of a band."""
+    whole, first_edge = stream.whole, stream.whole.vertices[first].first_later
+    span(whole.messages, first_edge * whole.stride, (whole.vertices[stop].first_later - first_edge) * whole.stride)[
+        :
+    ] = 0
+    for node in range(first, stop):
+        span(whole.unary, (node + 1) * whole.stride - 8, 8)[:] = PADDING
+    order_by_wavefront(whole, first, stop)
 
 
 @inline
@@ -107,10 +116,10 @@ def load_costs(stream: Stream, first: int, stop: int) -> float:
         low = lowest(costs)
         if graph.nodes[node].constrained:
             low = _lowest_allowed(graph, node, row)
-        row[:] = minimum(costs - low, _LARGEST_COST)
+        row[:] = minimum(costs - low, LARGEST_COST)
         if graph.nodes[node].constrained:
             rule_out(graph, node, row)
-            row[:] = minimum(row, _LARGEST_COST)
+            row[:] = minimum(row, LARGEST_COST)
         offset, size = compensated(offset, low), size + abs(low)
     return offset[0] + offset[1] - 2.0**-49 * size  # so that sums of it round down
 
@@ -189,7 +198,7 @@ def _gather(stream: Stream, block: Compact, first: int, stop: int) -> int:
             else:
                 unary[:] = unary - into_earlier(whole, edge, stride)
     block.vertices[stop - first].first_later, block.vertices[stop - first].first_earlier = later, earlier
-    order_by_wavefront(block, stop - first)
+    order_by_wavefront(block, 0, stop - first)
     return later
 
 
