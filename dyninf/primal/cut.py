@@ -111,13 +111,14 @@ def load_costs(share: Share, afresh: bool, with_pairs: bool, levelling: bool) ->
             return False
     if share.first_node == share.stop_node:
         return True
+    excess = cut.parts.network.excess
     for node in range(share.first_node, share.stop_node):
         if afresh:
             cut.inflows[node] = cut.tallies[node].inflow = cut.tallies[node].traffic = 0.0
-        cut.slopes[node] = _slope(cut, node)
-        if math.isnan(cut.slopes[node]):
+        slope = cut.slopes[node] = _slope(cut, node)
+        if math.isnan(slope):
             return False
-        cut.parts.network.excess[node] = cut.slopes[node] + cut.inflows[node]
+        excess[node] = slope + cut.inflows[node]
     if levelling:
         _level_runs(share)
     plant(share.search, share.first_node, share.stop_node)

@@ -10,7 +10,7 @@ from dyninf.primal.network import LARGEST, Network, ends_of, room, send
 from dyninf.primal.ring import Ring, put, take
 
 SOURCE, FREE, SINK = 1, 0, -1  # a vertex's tree. Once the flow is maximal, FREE ones may all join either side.
-_ROOT, _ORPHAN = -1, -2  # in place of a parent
+_ROOT, _ORPHAN = -1, -2  # in place of a parent; a root's depth is _ROOT too
 _LAST_TIME = 2**31 - 2
 _VISIT_WORK, _STEP_WORK = 20, 6
 
@@ -48,9 +48,10 @@ def plant(search: Search, first: int, stop: int) -> None:
     take_over(search, first, stop, 0)
     for vertex in range(first, stop):
         network.trees[vertex] = int(network.excess[vertex] > 0) - int(network.excess[vertex] < 0)
+    for vertex in range(first, stop):  # these two loops compile to plain fills
         network.is_active[vertex] = 0
     for branch in span(network.branches, first, stop - first):
-        branch.parent, branch.arc, branch.time, branch.depth = _ROOT, 0, 0, 1
+        branch.parent = branch.arc = branch.time = branch.depth = _ROOT
     search.work += stop - first
 
 
@@ -121,7 +122,7 @@ def _tick(search: Search) -> None:
     if search.time == _LAST_TIME:
         search.time = 0
         for branch in span(search.network.branches, search.first, search.stop - search.first):
-            branch.time, branch.depth = 0, 1
+            branch.time = branch.depth = _ROOT
     search.time += 1
 
 
@@ -174,7 +175,7 @@ def _augment(search: Search, bridge: int) -> None:
 
 @inline
 def _depth_of(search: Search, start: int) -> int:
-    """Its distance from the terminal, which is noted along the way; LARGEST if it hangs from an orphan."""
+    """Its depth, which is noted along the way; LARGEST if it hangs from an orphan."""
     branches, time, steps = search.network.branches, search.time, 0
     top = branches[start]
     while top.time != time and top.parent >= 0:
@@ -201,7 +202,7 @@ def _adopt(search: Search, vertex: int) -> None:
             depth = _depth_of(search, network.arcs[arc].head)
             if depth < least:
                 least, best = depth, arc
-                if depth == 1:
+                if depth == _ROOT:
                     break
     if best >= 0:
         branch.parent, branch.arc = network.arcs[best].head, _outward(best, -tree)
