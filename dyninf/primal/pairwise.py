@@ -54,7 +54,7 @@ class Pricer:
         for name, size in (("variable_of", nodes), ("nodes", nodes), ("unknown_of", nodes), ("changes", 2 * nodes)):
             self.move.reserve_scratch(name, size + 2)
         self._starts = range(0, max(factors, 1), tuning.PRICING_RUN)
-        self._terms = [np.empty(min(self._starts.step, factors - start), _TERM) for start in self._starts]
+        self._terms = [np.recarray(min(self._starts.step, factors - start), _TERM) for start in self._starts]
 
     def pose(self, other: Ints32) -> bool:
         """Price the move, and settle what needs no cut. False if it is declined."""

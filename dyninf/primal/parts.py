@@ -61,6 +61,11 @@ def nodes_of(parts: Parts, part: int, node_count: int) -> tuple[int, int]:
     return first, stop
 
 
+@inline
+def _part_of(parts: Parts, node: int) -> int:
+    return int(node) * parts.reciprocal >> 32
+
+
 @entry
 def _lay_out(parts: Parts, graph: Graph, widest_seam: int) -> bool:
     network, runs, run_count, seam = parts.network, parts.runs, 0, 0
@@ -69,8 +74,8 @@ def _lay_out(parts: Parts, graph: Graph, widest_seam: int) -> bool:
         if record.order == 2:
             first, second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
             set_ends(network, factor, first, second)
-            if first * parts.reciprocal >> 32 == second * parts.reciprocal >> 32:
-                owner = first * parts.reciprocal >> 32
+            if _part_of(parts, first) == _part_of(parts, second):
+                owner = _part_of(parts, first)
                 link(network, factor)
         elif record.potential == NONE:
             continue  # it was removed; any other is left in the seam, to be refused there
