@@ -44,10 +44,10 @@ class Forest(Struct):
 
 
 def fit_forest(forest: Forest, nodes: int, factors: int) -> None:
-    forest.reserve("candidates", factors, 0)
+    forest.reserve_scratch("candidates", factors)
     forest.reserve("last_chosen", factors)
     for name in ("vertices", "node_scores"):
-        forest.reserve(name, nodes, 0)
+        forest.reserve_scratch(name, nodes)
 
 
 @inline

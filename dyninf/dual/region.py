@@ -20,9 +20,9 @@ class Region(Struct):
 
 
 def fit_region(region: Region, nodes: int) -> None:
-    for name in ("nodes", "rank", "spare"):
-        region.reserve(name, nodes, 0)
-    region.reserve("buckets", 257)
+    region.reserve("rank", nodes, 0)
+    for name, size in (("nodes", nodes), ("spare", nodes), ("buckets", 257)):
+        region.reserve_scratch(name, size)
 
 
 @inline

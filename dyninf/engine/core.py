@@ -130,20 +130,18 @@ def make_room(core: Core, nodes: int = 0, factors: int = 0, message_size: int = 
     fit_dual(core.dual, nodes, factors, graph.message_size + message_size, longest_row)
     fit_incumbent(core.incumbent, nodes)
     fit_agenda(core.agenda, nodes)
-    fit_region(core.region, nodes)
-    fit_forest(core.forest, nodes, factors)
-    fit_compact(
-        core.compact,
-        nodes,
-        factors,
-        longest_row if nodes > graph.node_count else graph.most_labels,
-        tuning.REGION_FOOTPRINT,
-    )
-    core.reserve("has_gap", nodes)
+    fit_for_rounds(core, nodes, factors, longest_row if nodes > graph.node_count else graph.most_labels)
     core.near.reserve("seeds", nodes, core.near.seed_count)
     for dirty, count in ((core.dirty_nodes, nodes), (core.dirty_factors, factors)):
         dirty.reserve("ids", count)
         dirty.reserve("flags", count)
+
+
+def fit_for_rounds(core: Core, nodes: int, factors: int, most_labels: int) -> None:
+    fit_region(core.region, nodes)
+    fit_forest(core.forest, nodes, factors)
+    fit_compact(core.compact, nodes, factors, most_labels, tuning.REGION_FOOTPRINT)
+    core.reserve("has_gap", nodes)
 
 
 @kernel

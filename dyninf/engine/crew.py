@@ -6,15 +6,17 @@ No thread reads what another writes, and each does a counted amount of work, so 
 
 import functools
 import math
+from typing import Any
+
+import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import chain, entry, inline, span
 from dyninf.dual.compact import Compact
 from dyninf.dual.forests import Forest
 from dyninf.dual.region import Region, enlist, members, truncate
-from dyninf.dual.state import Dual
-from dyninf.engine.agenda import Agenda, can_go_on
-from dyninf.engine.core import Core, Dirty, Trail, make_room
+from dyninf.engine.agenda import can_go_on
+from dyninf.engine.core import Core, Trail, fit_for_rounds
 from dyninf.engine.dirty import take_from
 from dyninf.engine.ledger import spend
 from dyninf.engine.outcome import close_round
@@ -24,22 +26,35 @@ from dyninf.lanes import Lanes
 from dyninf.model.graph import slots_of
 from dyninf.model.sums import new_sum
 from dyninf.primal.chance import Chance, uniform
-from dyninf.primal.incumbent import new_incumbent
+from dyninf.primal.incumbent import fit_incumbent, new_incumbent
 from dyninf.primal.neighbourhoods import Neighbourhood
 
 
-def _new_twin(core: Core) -> Core:
-    """It shares only what it reads; its caller binds whatever else it may write. It lasts for one solve."""
+def _new_twin(core: Core, **own: Any) -> Core:
+    """With scratch for its messages, and empty sums. It lasts for one solve, so nothing that it shares can move."""
     graph = core.graph.twin(cursor=core.graph.cursor.copy(), breakpoints=core.graph.breakpoints.copy())
-    shared = {name: getattr(core.dual, name) for name in ("messages", "node_heights", "factor_heights", "history")}
-    dual = Dual(graph=graph, minima=new_sum(), sent=core.dual.sent, **shared)
-    dual.never, dual.history_size = core.dual.never, core.dual.history_size
-    scratch = {"region": Region(), "forest": Forest(), "compact": Compact(), "has_gap": core.has_gap[:0]}
-    unused = {"trail": Trail(), "dirty_nodes": Dirty(), "dirty_factors": Dirty()}
-    near = Neighbourhood(dual=dual, chance=Chance())
-    twin = core.twin(graph=graph, dual=dual, incumbent=new_incumbent(graph), agenda=Agenda(), near=near)
-    twin = twin.twin(ledger=core.ledger.twin(arms=core.ledger.arms.copy()), **scratch, **unused)
-    make_room(twin)
+    scratch = {name: np.empty_like(getattr(core.dual, name)) for name in ("kept_beliefs", "belief", "marginal", "rows")}
+    dual = core.dual.twin(graph=graph, minima=new_sum(), sent_total=0, **scratch)
+    return core.twin(graph=graph, dual=dual, incumbent=new_incumbent(graph), trail=Trail(), **own)
+
+
+def _new_sweeper(core: Core) -> Core:
+    """It writes the core's own messages and labels, but only within its region."""
+    graph, forest = core.graph, Forest(last_chosen=core.forest.last_chosen)
+    scratch = {"region": Region(), "forest": forest, "compact": Compact(), "has_gap": np.empty(0, np.uint8)}
+    twin = _new_twin(core, agenda=core.agenda.twin(), **scratch)
+    for name in ("labels", "proposal", "is_changed", "in_component"):
+        setattr(twin.incumbent, name, getattr(core.incumbent, name))
+    fit_incumbent(twin.incumbent, graph.node_count)
+    fit_for_rounds(twin, graph.node_count, graph.factor_count, graph.most_labels)
+    return twin
+
+
+def _new_fuser(core: Core) -> Core:
+    """It only reads the core, and improves a labelling of its own."""
+    twin = _new_twin(core, ledger=core.ledger.twin(arms=core.ledger.arms.copy()))
+    twin.near = Neighbourhood(dual=twin.dual, chance=Chance(), seeds=core.near.seeds)
+    fit_incumbent(twin.incumbent, core.graph.node_count)
     return twin
 
 
@@ -58,13 +73,7 @@ class Crew:
 
     @functools.cached_property
     def _sweepers(self) -> list[Core]:
-        """They write the core's own state, each within its region."""
-        core, twins = self._core, [_new_twin(self._core) for _ in range(self._lanes.count - 1)]
-        for twin in twins:
-            for name in ("labels", "proposal", "is_changed"):
-                setattr(twin.incumbent, name, getattr(core.incumbent, name))
-            twin.agenda.efforts, twin.forest.last_chosen = core.agenda.efforts, core.forest.last_chosen
-        return twins
+        return [_new_sweeper(self._core) for _ in range(self._lanes.count - 1)]
 
     def run_rounds(self, work: int, gap: float) -> bool:
         """`run_default`. Each twin takes a large region, and the core goes on elsewhere for about as long."""
@@ -103,8 +112,7 @@ class Crew:
 
     @functools.cached_property
     def _fusers(self) -> list[tuple[Core, Workshops]]:
-        """They only read the core, and improve labellings of their own."""
-        return [(_new_twin(self._core), Workshops()) for _ in range(self._lanes.count - 1)]
+        return [(_new_fuser(self._core), Workshops()) for _ in range(self._lanes.count - 1)]
 
     def fuse(self, work: int) -> None:
         """`refine`. Each twin makes other moves from the same labelling, and the core then takes what they gained."""
@@ -180,12 +188,12 @@ def _start_from(core: Core, twin: Core) -> None:
     twin.incumbent.labels[:nodes] = twin.incumbent.proposal[:nodes] = core.incumbent.labels[:nodes]
     twin.incumbent.energy[:], twin.incumbent.size[:] = core.incumbent.energy, core.incumbent.size
     twin.dual.minima[:], twin.bound, twin.work = core.dual.minima, core.bound, 0
-    twin.near.seeds[:seeds], twin.near.seed_count = core.near.seeds[:seeds], seeds
+    twin.near.seed_count = seeds
     twin.near.chance.state = math.floor(uniform(core.near.chance) * 2**62)
     twin.near.next_seed = math.floor(uniform(core.near.chance) * seeds)
     ledger.arms[:], ledger.clock, ledger.gap = core.ledger.arms, core.ledger.clock, core.ledger.gap
     ledger.allowance, ledger.full_allowance = core.ledger.allowance, core.ledger.full_allowance
-    ledger.renewed_at = math.inf
+    ledger.gain, ledger.renewed_at = -math.inf, math.inf  # so that it neither wakes nodes nor renews
 
 
 @entry

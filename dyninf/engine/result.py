@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -186,3 +186,9 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_version": _Version(self._version.read(slice(None)).astype(np.int32))}
+
+
+def fields_with(result: Result, shape: tuple[int, ...], changed: Ints, trace: list[Progress]) -> dict[str, Any]:
+    """For a result that restates this one's labelling. `shape` may leave out the last nodes."""
+    own = {field.name: getattr(result, field.name) for field in fields(Result)}
+    return own | {"_shape": shape, "_changed": changed, "_trace": trace}

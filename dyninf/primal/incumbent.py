@@ -30,8 +30,9 @@ def new_incumbent(graph: Graph) -> Incumbent:
 
 
 def fit_incumbent(incumbent: Incumbent, nodes: int) -> None:
-    for name in ("labels", "changed", "is_changed", "proposal", "component", "in_component"):
+    for name in ("labels", "changed", "is_changed", "proposal", "in_component"):
         incumbent.reserve(name, nodes)
+    incumbent.reserve_scratch("component", nodes)
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from dyninf._jit import Ints, clock
 from dyninf.api import Engine
-from dyninf.engine.result import Progress, Result, Status
+from dyninf.engine.result import Progress, Result, Status, fields_with
 from dyninf.engine.solving import Callback
 from dyninf.model import checks
 
@@ -86,9 +86,8 @@ class Effort:
         self._reported = self.seconds
         self._note(found.energy, bound, 0)
         trace, self._trace = self._trace, []
-        fields = {field.name: getattr(found, field.name) for field in dataclasses.fields(Result)}
-        fields.update(status=status, bound=bound, messages=self._messages, seconds=self.seconds, _trace=trace)
-        fields.update(_shape=shape, _changed=np.arange(math.prod(shape)) if changed is None else changed)
+        fields = fields_with(found, shape, np.arange(math.prod(shape)) if changed is None else changed, trace)
+        fields.update(status=status, bound=bound, messages=self._messages, seconds=self.seconds)
         return SearchResult(**fields, expanded=self._expanded)
 
     def _note(self, energy: float, bound: float, messages: int) -> None:

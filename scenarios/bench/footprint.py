@@ -46,13 +46,6 @@ def memory(settings: Settings) -> Iterator[Row]:
         np.savez(arrays, problem.costs, *problem.weights)
         growth = probes.in_fresh_process("memory", {"arrays": str(arrays), "threads": settings.threads})
     reference = problem.costs.nbytes + 2 * len(problem.edges) * problem.unaries[0].nbytes
-    yield Row(
-        "peak memory; float64 unaries and messages",
-        growth["peak"] / 1e6,
-        reference / 1e6,
-        Target(2),
-        Target(1.2),
-        f"through a full solve; counts the Model's {growth['model'] / 1e6:.0f} MB",
-        ceiling=True,
-        unit="MB",
-    )
+    for name, size in (("the engine", growth["peak"] - growth["model"]), ("the engine and its Model", growth["peak"])):
+        work = f"peak memory of {name}; float64 unaries and messages"
+        yield Row(work, size / 1e6, reference / 1e6, Target(2), Target(1.2), "a full solve", ceiling=True, unit="MB")

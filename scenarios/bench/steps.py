@@ -41,18 +41,20 @@ def _peer_step(peer: TRWS, node: int, label: int) -> tuple[np.ndarray, np.ndarra
 def _rows(name: str, model: dyninf.Model, settings: Settings) -> Iterator[Row]:
     engine, peer = settings.engine(model), peers.trws_on_tables(model)
     root, peer_root = engine.solve(gap=0), peer.iterate(WARMING_ITERATIONS)
-    to_goal, settled, theirs = [], [], []
+    steps, theirs = [], []
     choices = np.flatnonzero(model.label_counts > 1)
     for node in np.random.default_rng(0).choice(choices, STEPS_PER_REPEAT * settings.repeats):
         bounds = np.array(engine.label_bounds(node))
         bounds[root.labels[node]] = np.inf
         label = int(bounds.argmin())  # the most promising other child
-        seconds, bound = _step(engine, node, label, None)
+        bound = _step(engine, node, label, None)[1]
         peer_seconds, peer_bounds = _peer_step(peer, node, label)
         rise = 0.99 * min(bound - root.bound, peer_bounds[-1] - peer_root)
-        settled.append(seconds)
-        to_goal.append(_step(engine, node, label, root.bound + rise)[0])
+        steps.append((node, label, root.bound + rise))
         theirs.append(peer_seconds[(peer_bounds >= peer_root + rise).argmax()])
+    # One after another, as in a search. Between the peer's iterations, ours would start with the interpreter evicted.
+    to_goal = [_step(engine, *step)[0] for step in steps]
+    settled = [_step(engine, node, label, None)[0] for node, label, _ in steps]
     note = f"root bounds {root.bound:.3f} and {peer_root:.3f}; with no cutoff {median(settled) * 1e3:.3g} ms"
     yield Row(f"{name}: clamp, solve, undo; warm TRW-S", median(to_goal), median(theirs), Target(10), Target(30), note)
 
