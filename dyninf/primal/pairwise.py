@@ -25,7 +25,7 @@ _WIDEST_RANGE = 2.0**20  # of a difference between costs, over the typical one
 _REAL_GAIN = 2.0**-44  # of the sizes of the differences added up; less may be rounding
 _DECLINED = -1
 
-_TERM = np.dtype([*PAIR.descr, ("first_slope", np.float64), ("second_slope", np.float64)])
+_TERM = np.dtype((np.record, [*PAIR.descr, ("first_slope", np.float64), ("second_slope", np.float64)]))
 
 
 class PairwiseMove(Struct):
@@ -54,7 +54,7 @@ class Pricer:
         for name, size in (("variable_of", nodes), ("nodes", nodes), ("unknown_of", nodes), ("changes", 2 * nodes)):
             self.move.reserve_scratch(name, size + 2)
         self._starts = range(0, max(factors, 1), tuning.PRICING_RUN)
-        self._terms = [np.recarray(min(self._starts.step, factors - start), _TERM) for start in self._starts]
+        self._terms = [np.empty(min(self._starts.step, factors - start), _TERM) for start in self._starts]
 
     def pose(self, other: Ints32) -> bool:
         """Price the move, and settle what needs no cut. False if it is declined."""
