@@ -134,7 +134,7 @@ def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target:
             cost = row[best] * weight + source[best]
             target[label] = cost if cost <= rival else lowest(source + row * weight)
         return
-    target[:] = span(table, best * len(target), len(target)) * weight + source[best]
+    target[:] = _given(table, best, weight, source, target)
     beatable = 0
     for cost in target:
         beatable += int(cost > rival)
@@ -143,10 +143,20 @@ def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target:
             if target[label] > rival:
                 target[label] = _lowest_in_column(table, label, len(target), weight, source)
         return
-    ceiling = highest(target)
-    for label in range(len(source)):
+    ceiling, waiting, a, b, c, d = highest(target), 0, best, best, best, best
+    for label in range(len(source)):  # four rows at a time, since each store to `target` holds up the next
         if label != best and (low == -math.inf or source[label] + low < ceiling):
-            target[:] = minimum(target, span(table, label * len(target), len(target)) * weight + source[label])
+            waiting, a, b, c, d = waiting + 1, b, c, d, label
+        if waiting == 4 or (waiting and label == len(source) - 1):
+            older = minimum(_given(table, a, weight, source, target), _given(table, b, weight, source, target))
+            newer = minimum(_given(table, c, weight, source, target), _given(table, d, weight, source, target))
+            target[:], waiting = minimum(target, minimum(older, newer)), 0
+
+
+@inline
+def _given(table: Floats, label: int, weight: float, source: Floats, target: Floats) -> Floats:
+    """A formula for the costs at the second end, with this label at the first."""
+    return span(table, label * len(target), len(target)) * weight + source[label]
 
 
 @inline
