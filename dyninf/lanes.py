@@ -2,10 +2,11 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 _pools: dict[int, ThreadPoolExecutor] = {}  # by process id: a fork inherits no threads
@@ -23,6 +24,17 @@ class Lanes:
         """Call ``job(lane, first, stop)`` on runs of `range(size)`, none shorter than `smallest`."""
         lanes = max(1, min(self.count, size // smallest))
         return self.each(lanes, lambda lane: job(lane, size * lane // lanes, size * (lane + 1) // lanes))
+
+    def share_out(self, items: Sequence[Item], job: Callable[[Item], Value]) -> list[Value]:
+        """The values of `job`, in order. Each thread takes the next item waiting, so a slow one holds up little."""
+        waiting, values = iter(range(len(items))), {}
+
+        def work(_: int) -> None:
+            for index in waiting:
+                values[index] = job(items[index])
+
+        self.each(max(min(self.count, len(items)), 1), work)
+        return [values[index] for index in range(len(items))]
 
     @staticmethod
     def each(lanes: int, job: Callable[[int], Value]) -> list[Value]:

@@ -11,7 +11,7 @@ from dyninf.model.graph import NONE
 from dyninf.model.sums import value_of
 from dyninf.primal.cut import ROUNDING, Share, join_parts, load_costs, new_cut, read_cut, write_messages
 from dyninf.primal.maxflow import push_flow
-from dyninf.primal.parts import separate, share_out
+from dyninf.primal.parts import separate
 
 _MESSAGE_ROUNDING = ROUNDING / 16  # of all flows: ones that dwarf the costs would drown them once read as messages
 _LEEWAY = 2**8  # times the tolerance: the engine, which also knows the scale of the costs, may accept such a gap
@@ -61,7 +61,7 @@ class Cutting:
         return self._has_flow
 
     def _in_parts(self, job: Callable[[Share], object]) -> bool:
-        return all(share_out(self._lanes, self._parts, job))
+        return all(self._lanes.share_out(self._parts, job))
 
     def step(self, gap: float, may_work: bool, hurried: bool) -> None:
         core, work = self._core, self._short_step if hurried else tuning.CUT_STEP_WORK

@@ -17,7 +17,6 @@ from dyninf.model.graph import node_cost, slots_of
 from dyninf.model.potentials import POTTS, factor_cost
 from dyninf.model.scale import typical_differences
 from dyninf.primal.incumbent import Incumbent
-from dyninf.primal.parts import share_out
 from dyninf.primal.qpbo import OPEN, Qpbo, verdict_on
 from dyninf.primal.reduction import PAIR, Quadratic, expand_pair
 
@@ -65,7 +64,7 @@ class Pricer:
             variables = count * run // runs, count * (run + 1) // runs
             return _price(move, other, np.empty_like(other), *variables, self._starts[run], self._terms[run])
 
-        counts = share_out(self._lanes, range(runs), price)
+        counts = self._lanes.share_out(range(runs), price)
         if _DECLINED in counts:
             return False
         move.quadratic.reserve_scratch("unknowns", count + 1)

@@ -3,19 +3,14 @@
 A part is a run of nodes, with the edges among them. The edges left form the seam. Edge and factor ids are the same.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Ints32, Records, Struct, chain, entry, inline
-from dyninf.lanes import Lanes
 from dyninf.model.graph import NONE, Graph
 from dyninf.primal.network import Network, ends_of, fit_network, link, set_ends
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32), ("doubtful", np.int32)])  # of edges
 
@@ -28,20 +23,6 @@ class Parts(Struct):
     first_runs: Ints32  # of each part, and then of the seam
     last_runs: Ints32
     is_joined: int  # the seam's arcs are linked
-
-
-def share_out(lanes: Lanes, items: Sequence[Item], job: Callable[[Item], Value]) -> list[Value]:
-    """The values of `job`, in order. Each thread takes the next item that is waiting, so a slow one holds up little."""
-    if lanes.count == 1 or len(items) == 1:
-        return [job(item) for item in items]
-    waiting, values = iter(range(len(items))), {}
-
-    def work(_: int) -> None:
-        for index in waiting:
-            values[index] = job(items[index])
-
-    lanes.each(min(lanes.count, len(items)), work)
-    return [values[index] for index in range(len(items))]
 
 
 def new_parts(graph: Graph, count: int) -> Parts:

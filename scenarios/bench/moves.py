@@ -73,7 +73,10 @@ def qpbo_moves(settings: Settings) -> Iterator[Row]:
         for name, *inputs in _moves(problem):
             current, proposal = sorted(inputs, key=model.energy)
             runs = [
-                (timed(dyninf.fuse, model, current, proposal), _thinqpbo(problem, current, proposal))
+                (
+                    timed(dyninf.fuse, model, current, proposal, threads=settings.threads),
+                    _thinqpbo(problem, current, proposal),
+                )
                 for _ in range(1 + settings.repeats)
             ][1:]
             energy, peer_energy = model.energy(runs[-1][0][1]), model.energy(runs[-1][1][2])
