@@ -162,4 +162,12 @@ COLOUR_MARGIN = 0.1  # of the range, on each side, for colours that later frames
 COLOUR_BLURS = ((1.5, 0.9), (4.0, 0.09), (16.0, 0.01))  # (bins, share): wide tails give unseen colours a class
 BACKGROUND_SAMPLES, BACKGROUND_FRAMES = 21, 300  # a background is the median of at most so many of the first frames
 
-SPARSE_FEATURES = 0.25  # learning stores features as a sparse matrix if under this share of them is not 0
+# Learning. A corner is a labelling that the SVM keeps for an example.
+SPARSE_FEATURES = 0.25  # features are stored as a sparse matrix if under this share of them is not 0
+MOST_CORNERS = 24  # of one example
+CORNER_ENTRIES = 2**24  # of 12 bytes, in one shard; an example always keeps one corner
+MOST_BLOCK_STEPS, BLOCK_GAP = 10, 0.1  # in a visit to an example: they end at this share of its corners' first gap
+MOST_REVIEWS, REVIEWED_GAP = 20, 0.2  # rounds with no inference after a pass: they end at this share of its gap
+GOOD_STEP = 0.3  # share of the gap that the bound allows: a labelling that shows this much ends a solve
+AVERAGING_POWER = 3  # in the SVM's final weights, a pass counts as its number to this power
+DOUBTFUL_SHARE = 0.5  # of a hinge loss: with this much unknown, an example's corners may be merged

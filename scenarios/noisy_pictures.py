@@ -14,7 +14,7 @@ from scenarios.running import save_panels
 
 COLOURS = np.array([(0.3, 0.3, 0.3), (0.8, 0.3, 0.3), (0.3, 0.8, 0.3), (0.3, 0.3, 0.8)])
 NOISE, DISCS = 0.35, 9
-SETTINGS: dict[str, Any] = {"pairwise": "potts", "max_iter": 40, "inference_sweeps": 2, "inference_gap": 0.01}
+SETTINGS: dict[str, Any] = {"pairwise": "potts", "max_iter": 40, "inference_gap": 0.01}
 
 
 def random_picture(rng: np.random.Generator, side: int) -> tuple[NDArray[Any], NDArray[Any]]:

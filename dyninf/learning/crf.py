@@ -24,6 +24,11 @@ class LinearCRF:
     def size(self) -> int:
         return self.node_width * self.labels + self.edge_width * (self.labels**2 if self.pairwise == "full" else 1)
 
+    @property
+    def first_clipped(self) -> int:
+        """The weights from here on may not be negative."""
+        return self.node_width * self.labels if self.pairwise == "potts" else self.size
+
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
         """Views: (F, K) for nodes, and (G, K * K) or (G,) for edges."""
         cut = self.node_width * self.labels
@@ -32,11 +37,9 @@ class LinearCRF:
 
     def project(self, weights: Floats) -> Floats:
         """The nearest weights that are allowed; `weights` itself if all are."""
-        if self.pairwise != "potts":
+        if self.first_clipped == self.size:
             return weights
-        allowed = weights.copy()
-        np.maximum(self.split(weights)[1], 0.0, out=self.split(allowed)[1])
-        return allowed
+        return np.concatenate([weights[: self.first_clipped], np.maximum(weights[self.first_clipped :], 0.0)])
 
     def costs(self, example: Example, weights: Floats) -> tuple[Floats, Floats]:
         """The unaries, and each edge's table or Potts weight."""

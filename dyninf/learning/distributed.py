@@ -61,7 +61,7 @@ class RemoteShards(Shards):
         for shard, blocks in zip(
             self._shards, self.call("__getattribute__", [("_blocks",)] * len(self.sizes)), strict=True
         ):
-            shard._blocks = None if blocks is None else blocks.copy()
+            shard._blocks = copy.deepcopy(blocks)  # a worker in this process hands over its own
 
     def close(self) -> None:
         """Free the workers' memory, also while a traceback holds on to the futures."""

@@ -45,8 +45,7 @@ class StructuredPerceptron(Learner):
 
     def _train_once(self, inference: Inference, seeds: list[int], left: int) -> tuple[Record, bool]:
         passes = self._shards.call("perceptron", [(self._last, inference, seed) for seed in seeds])
-        self._last = np.average([done.last for done in passes], axis=0, weights=self._shards.sizes)
-        mean = np.average([done.mean for done in passes], axis=0, weights=self._shards.sizes)
+        self._last, mean = np.average([done.state for done in passes], axis=0, weights=self._shards.sizes)
         loss = sum(done.loss for done in passes)
         # A clean pass moves nothing, so all that are left would repeat it.
         repeats = 1 if loss else 1 + left

@@ -1,5 +1,6 @@
 """Some training examples with their warm engines. Only weight-sized arrays and numbers go in and out."""
 
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -9,7 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dyninf
+from dyninf import tuning
+from dyninf.engine.solving import Callback
 from dyninf.learning.arrays import Floats, Ints
+from dyninf.learning.blocks import Block, add_block, improve, learn_from, new_block, new_iterate, violations
 from dyninf.learning.crf import LinearCRF
 from dyninf.learning.examples import Example
 
@@ -26,14 +30,26 @@ class Inference:
 class Pass(NamedTuple):
     """What a shard reports after visiting each of its examples."""
 
-    last: Floats
-    mean: Floats  # of `last`, over the visits
+    state: Floats
     loss: float  # of the labellings found
     seconds: float  # spent making, editing and solving engines
 
 
 class StoppedError(Exception):
     """Another thread has called the pass off."""
+
+
+def _step_is_good(known: float, mean: float, most_messages: float) -> Callback:
+    """Ends a solve once a labelling, new or known, promises a fair share of what the bound leaves possible.
+
+    `known` and `mean` are the largest violation among a block's corners, and their mean by shares.
+    """
+
+    def enough(done: dyninf.Progress) -> bool:
+        promised, possible = max(known, -done.energy) - mean, -done.bound - mean
+        return done.messages >= most_messages or promised >= tuning.GOOD_STEP * possible
+
+    return enough
 
 
 class Shard:
@@ -43,79 +59,92 @@ class Shard:
         self.crf, self.examples, self.truths, self.class_weights = crf, examples, truths, class_weights
         self._engines: dict[int, dyninf.Engine] = {}
         self._bytes, self._seconds = 0, 0.0
-        # For each example, a convex combination of (feature difference, loss) over labellings.
-        self._blocks: Floats | None = None
+        self._blocks: list[Block] = []  # of the SVM's dual, one for each example
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_engines": {}, "_bytes": 0}
 
     def frank_wolfe(self, others: Floats, c: float, crowd: int, inference: Inference, seed: int) -> Pass:
-        """A Frank-Wolfe step on each example. Reports the sum of this shard's blocks.
+        """Look for a new labelling of each example, then review the known ones. Reports the sum of the blocks.
 
         `others` is that sum over all other shards. Sums, not changes, travel so that a shard that was lost and
         made again leaves the dual feasible. `crowd` shards step at once, so each counts its own changes that
         many times (CoCoA+), which makes it safe to add them all.
         """
-        if self._blocks is None:
-            self._blocks = np.zeros((len(self.examples), self.crf.size + 1))
-        start = self._blocks.sum(axis=0)
-        seen, lag = c * (others + start)[:-1], np.zeros_like(start)
-        total, losses, self._seconds = start.copy(), 0.0, 0.0
-        for visit, index in enumerate(self._order(seed)):
-            weights, block = self.crf.project(seen), self._blocks[index]
-            labels, loss, _ = self._most_violating(index, weights, inference)
+        if not self._blocks:
+            self._blocks = [new_block() for _ in self.examples]
+        iterate = new_iterate(self.crf, c * (others + self._sum_of_blocks())[:-1], c * crowd)
+        room = tuning.CORNER_ENTRIES // len(self.examples)
+        can_overfit = self.crf.size > crowd * len(self.examples) * tuning.MOST_CORNERS
+        random, losses, gap, self._seconds = np.random.default_rng(seed), 0.0, 0.0, 0.0
+        for index in self._order(random):
+            block = self._blocks[index]
+            known, mean = violations(block, iterate)
+            budget = inference.sweeps * 2 * self.examples[index].pairs.count if inference.sweeps else math.inf
+            enough = _step_is_good(known, mean, budget)
+            labels, found, most = self._most_violating(index, iterate.weights, inference, enough)
+            # Where weights outnumber corners, they can fit each known labelling exactly and do badly on those
+            # that inference misses. Keeping only the corners' mix, as plain Frank-Wolfe does, prevents that.
+            merges = can_overfit and most - max(known, found) > tuning.DOUBTFUL_SHARE * max(most, 1.0)
+            loss, features = self._corner(index, labels)
+            gap += learn_from(block, iterate, features, loss, 0 if merges else room)
             losses += loss
-            step = np.append(self.crf.difference(self.examples[index], labels, self.truths[index]), loss)
-            step -= block
-            slope, curvature = step[-1] - step[:-1] @ weights, c * crowd * (step[:-1] @ step[:-1])
-            if slope > 0:
-                step *= 1.0 if slope >= curvature else slope / curvature
-                block += step
-                total += step
-                seen += c * crowd * step[:-1]
-                lag += visit * step
-        return Pass(total, total - lag / len(self.examples), losses, self._seconds)
+        for _ in range(tuning.MOST_REVIEWS):
+            if sum(improve(self._blocks[index], iterate) for index in self._order(random)) <= tuning.REVIEWED_GAP * gap:
+                break
+        return Pass(self._sum_of_blocks(), losses, self._seconds)
 
     def perceptron(self, start: Floats, inference: Inference, seed: int) -> Pass:
-        """A perceptron step on each example. Reports the weights."""
+        """A perceptron step on each example. Reports two rows: the last weights, and their mean over the steps."""
         weights, summed, losses, self._seconds = start, np.zeros_like(start), 0.0, 0.0
-        for index in self._order(seed):
-            example, truth = self.examples[index], self.truths[index]
-            labels = self._solve(index, *self.crf.costs(example, weights), inference).labels.astype(np.int64)
-            losses += self._loss(labels, truth)
-            weights = self.crf.project(weights + self.crf.difference(example, labels, truth))
+        for index in self._order(np.random.default_rng(seed)):
+            result = self._solve(index, *self.crf.costs(self.examples[index], weights), inference)
+            loss, features = self._corner(index, result.labels)
+            weights = self.crf.project(weights + features)
             summed += weights
-        return Pass(weights, summed / len(self.examples), losses, self._seconds)
+            losses += loss
+        return Pass(np.array([weights, summed / len(self.examples)]), losses, self._seconds)
 
     def hinge(self, weights: Floats, inference: Inference) -> tuple[float, float, float]:
         """A lower and an upper bound on the sum of the hinge losses, and the seconds of inference."""
         lower = upper = self._seconds = 0.0
-        for index, example in enumerate(self.examples):
-            labels, loss, doubt = self._most_violating(index, weights, inference)
-            found = loss - float(weights @ self.crf.difference(example, labels, self.truths[index]))
-            lower, upper = lower + max(found, 0.0), upper + max(found + doubt, 0.0)
+        for index in range(len(self.examples)):
+            _, found, most = self._most_violating(index, weights, inference)
+            lower, upper = lower + max(found, 0.0), upper + max(found, most, 0.0)
         return lower, upper, self._seconds
 
-    def _order(self, seed: int) -> list[int]:
-        order: list[int] = np.random.default_rng(seed).permutation(len(self.examples)).tolist()
+    def _order(self, random: np.random.Generator) -> list[int]:
+        order: list[int] = random.permutation(len(self.examples)).tolist()
         return order
 
-    def _loss(self, labels: Ints, truth: Ints) -> float:
-        return float(self.class_weights[truth[labels != truth]].sum())
+    def _sum_of_blocks(self) -> Floats:
+        total = np.zeros(self.crf.size + 1)
+        for block in self._blocks:
+            add_block(block, total)
+        return total
 
-    def _most_violating(self, index: int, weights: Floats, inference: Inference) -> tuple[Ints, float, float]:
-        """The labelling found with the least energy minus loss, its loss, and how far from the least it can be."""
+    def _corner(self, index: int, labels: Ints) -> tuple[float, Floats]:
+        """The loss of a labelling, and its joint features less those of the truth."""
+        truth = self.truths[index]
+        loss = float(self.class_weights[truth[labels != truth]].sum())
+        return loss, self.crf.difference(self.examples[index], labels, truth)
+
+    def _most_violating(
+        self, index: int, weights: Floats, inference: Inference, enough: Callback | None = None
+    ) -> tuple[Ints, float, float]:
+        """The labelling found that violates its margin most, by how much, and the most that any can."""
         example, truth = self.examples[index], self.truths[index]
         unaries, pairs = self.crf.costs(example, weights)
         at_truth = np.arange(len(truth)) * self.crf.labels + truth
         unaries.reshape(-1)[at_truth] += self.class_weights[truth]  # minus the loss, up to a constant
         # With the truth at energy 0, the least energy is minus the hinge loss, so `gap` is a share of that.
         unaries -= (unaries.take(at_truth).sum() + self.crf.edge_energy(example, pairs, truth)) / len(truth)
-        result = self._solve(index, unaries, pairs, inference)
-        labels = result.labels.astype(np.int64)
-        return labels, self._loss(labels, truth), max(result.energy - result.bound, 0.0)
+        result = self._solve(index, unaries, pairs, inference, enough)
+        return result.labels, -result.energy, -result.bound
 
-    def _solve(self, index: int, unaries: Floats, pairs: Floats, inference: Inference) -> dyninf.Result:
+    def _solve(
+        self, index: int, unaries: Floats, pairs: Floats, inference: Inference, enough: Callback | None = None
+    ) -> dyninf.Result:
         if self.stop is not None and self.stop.is_set():
             raise StoppedError
         started = time.perf_counter()
@@ -128,8 +157,7 @@ class Shard:
             # Every pass visits every example, so evicting the least recently used would evict each before its turn.
             if self._bytes + (size := self.crf.engine_bytes(self.examples[index])) <= inference.memory:
                 self._engines[index], self._bytes = engine, self._bytes + size
-        budget = (inference.sweeps or 0) * 2 * self.examples[index].pairs.count
-        result = engine.solve(gap=inference.gap, callback=(lambda done: done.messages >= budget) if budget else None)
+        result = engine.solve(gap=inference.gap, callback=enough)
         self._seconds += time.perf_counter() - started
         return result
 

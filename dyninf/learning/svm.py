@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dyninf import tuning
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.estimator import Learner, Record
 from dyninf.learning.labels import weights_by_class
@@ -23,8 +24,8 @@ class StructuredSVM(Learner):
     class_weight: the loss of mislabelling a node, by its true class: None (1), "balanced" or a dict.
     max_iter: the most passes over the examples in one call of `fit`.
     tol, check_every: every so many passes, stop if `duality_gap_` is at most `tol` times `objective_`.
-    inference_sweeps: end each step's solve after about this many sweeps of messages. A warm engine goes on from
-        there in the next pass. Checks of the duality gap are not cut short.
+    inference_sweeps: a step's solve ends once it has a good enough labelling, or after about this many sweeps
+        of messages. A warm engine goes on from there in the next pass. Checks of the duality gap are not cut short.
     inference_gap: end each solve in training once the hinge loss is known to this share (of 1, if it is less).
         This loosens `duality_gap_`, but never makes it wrong.
     cache_size: MiB for warm engines. Examples that do not fit are solved cold.
@@ -42,7 +43,7 @@ class StructuredSVM(Learner):
         max_iter: int = 100,
         tol: float = 0.01,
         check_every: int = 10,
-        inference_sweeps: int | None = None,
+        inference_sweeps: int | None = 16,
         inference_gap: float | None = None,
         cache_size: float = 1024,
         n_jobs: int | None = None,
@@ -80,11 +81,11 @@ class StructuredSVM(Learner):
         brief = replace(inference, sweeps=self.inference_sweeps)
         arguments = [(total - self._sums[k], self.C, len(seeds), brief, seed) for k, seed in enumerate(seeds)]
         passes = self._shards.call("frank_wolfe", arguments)
-        self._sums = np.array([done.last for done in passes])
-        # Later passes count for more: the weight of each grows as its number cubed.
-        self._average = self._average + 4 / (number + 3) * (sum(done.mean for done in passes) - self._average)
+        self._sums = np.array([done.state for done in passes])
+        last, power = self._sums.sum(axis=0), tuning.AVERAGING_POWER
+        self._average = self._average + (power + 1) / (number + power) * (last - self._average)
         self.weights_ = self._weights_at(self._average)
-        self.dual_objective_ = max(self._dual_at(self._average), self._dual_at(self._sums.sum(axis=0)))
+        self.dual_objective_ = max(self._dual_at(self._average), self._dual_at(last))
         self.objective_ = self.duality_gap_ = doubt = checking = math.nan
         if not left or number % self.check_every == 0:
             lower, upper, spent = np.sum(self._shards.call("hinge", [(self.weights_, inference)] * len(seeds)), axis=0)

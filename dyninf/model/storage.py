@@ -9,6 +9,7 @@ from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import COMPILED, POTTS, Packed, forget_failures, is_unbounded
+from dyninf.model.potentials.table import POTENTIAL_RECORD
 from dyninf.model.scale import empty, measure, new_histogram, octave_of, tally
 
 # Each array that grows, and the field that says how much of it is in use.
@@ -302,7 +303,7 @@ def replace_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
         graph.tables = tables
     finally:  # Ctrl-C must not part the tables from their records
         if graph.tables is tables:
-            _replace_records(graph, factors, packed.records.view(np.recarray))
+            _replace_records(graph, factors, packed.records.view(POTENTIAL_RECORD))
 
 
 @entry

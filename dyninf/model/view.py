@@ -233,9 +233,10 @@ class GraphView:
         counts = np.empty(_list_shapes(graph, factors, orders, orders[:0]), np.int64)
         _list_shapes(graph, factors, orders, counts)
         packed = _pack(potential, orders, counts, graph.factors["weight"][factors])
-        same_sort = (graph.factors["kind"][factors] == COMPILED) == (packed.callback is not None)
-        reason = "a factor cannot change between Compiled and other potentials, so remove it and add a new one"
-        checks.require("factors", factors, same_sort, reason)
+        if packed.callback is not None or graph.callbacks.members:
+            same_sort = (graph.factors["kind"][factors] == COMPILED) == (packed.callback is not None)
+            reason = "a factor cannot change between Compiled and other potentials, so remove it and add a new one"
+            checks.require("factors", factors, same_sort, reason)
         return packed
 
     def _new_weights(self, factors: Ints, weights: ArrayLike) -> Floats:
@@ -262,7 +263,7 @@ def _pack(potential: Potential, orders: Ints, label_counts: Ints, weights: Float
     if not isinstance(potential, Potential):
         raise TypeError(f"potential must be one such as Potts() or Table(costs), not {potential!r:.60}")
     packed = potential.pack(orders, label_counts)
-    if packed.records["forbids"].any():
+    if np.count_nonzero(packed.records["forbids"]):
         _check_signs(weights, packed.records["forbids"])
     return packed
 

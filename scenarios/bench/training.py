@@ -42,7 +42,7 @@ def _rows(work: str, svm: "StructuredSVM", task: snakes.Task, repeats: int) -> I
         times = [first.seconds, *(_train(svm, task).seconds for _ in range(repeats - 1))]
         return Training(statistics.median(times), first.objective), sweeps
 
-    yield row("every solve to a gap of 0.01", warm, cold, "one run")
+    yield row("no limit on sweeps", warm, cold, "one run")
     (warm, warm_sweeps), (cold, cold_sweeps) = cheapest(1024), cheapest(0)
     yield row("each side's fewest sweeps", warm, cold, f"{warm_sweeps} and {cold_sweeps} sweeps")
 

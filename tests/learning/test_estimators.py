@@ -14,6 +14,7 @@ import dyninf
 from dyninf import learning
 from dyninf.learning import Example, StructuredPerceptron, StructuredSVM
 from dyninf.learning.crf import PAIRWISE, LinearCRF
+from scenarios import noisy_pictures
 
 K = 3
 LEARNERS = [StructuredSVM, StructuredPerceptron]
@@ -104,9 +105,25 @@ def test_the_duality_gap_brackets_the_optimum(pairwise, edges, options):
     assert svm.duality_gap_ == pytest.approx(svm.objective_ - svm.dual_objective_)
     if edges is CHAIN:
         assert svm.duality_gap_ <= 0.01 * svm.objective_
-        assert svm.n_iter_ < 200
+        assert svm.n_iter_ <= 30
     if pairwise == "potts":
         assert (svm.edge_weights_ >= 0).all()
+
+
+@pytest.mark.parametrize("sweeps", [16, None])
+def test_steps_send_far_fewer_messages_than_full_solves(sweeps, monkeypatch):
+    task, solve, sent = noisy_pictures.generated(4, 24, 0), dyninf.Engine.solve, []
+
+    def counted(engine, **options):
+        full = solve(engine.copy())
+        sent.append(((result := solve(engine, **options)).messages, full.messages))
+        return result
+
+    monkeypatch.setattr(dyninf.Engine, "solve", counted)
+    svm = StructuredSVM(0.01, pairwise="potts", inference_sweeps=sweeps, check_every=30).fit(*task)
+    assert svm.n_iter_ == 30
+    lazy, full = np.sum(sent[: 30 * 4], axis=0)
+    assert lazy < full / 2
 
 
 def test_the_perceptron_averages_its_steps():

@@ -1,10 +1,13 @@
 """Training on threads, and on a Dask cluster on loopback."""
 
+import itertools
 import pickle
+import threading
+import time
 
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 from sklearn.base import clone
 
 from dyninf import learning
@@ -81,22 +84,39 @@ def test_a_pickle_resumes_without_the_cluster(client):
     np.testing.assert_allclose(resumed.weights_, svm(n_jobs=2).fit(X, Y).weights_)
 
 
+def stop_worker(client, address, retire):
+    if retire:
+        client.retire_workers([address], close_workers=True)
+    else:
+        worker = next(one for one in client.cluster.workers.values() if one.address == address)
+        client.sync(worker.close, executor_wait=False)
+    while address in client.nthreads():
+        time.sleep(0.01)
+
+
 @pytest.mark.parametrize("retire", [False, True])
 def test_training_survives_a_stopped_worker(retire, client, reference, monkeypatch):
-    calls, result = [], RemoteShards._result
+    # The workers are threads of this process. One is held inside a task until the scheduler has given it up.
+    steps, result = Shard.frank_wolfe, RemoteShards._result
+    calls, addresses, held, gone = itertools.count(), [], threading.Event(), threading.Event()
 
-    def stop_one(shards, index, task):
-        calls.append(index)
-        if len(calls) == 9:  # tasks of the third pass are under way
-            address = shards._places[index][0]
-            if retire:
-                client.retire_workers([address], close_workers=True)
-            else:
-                client.sync(next(w for w in client.cluster.workers.values() if w.address == address).close)
+    def hold_once(shard, *arguments):
+        if next(calls) == 4:  # in the third pass
+            addresses.append(get_worker().address)
+            held.set()
+            gone.wait(60)
+        return steps(shard, *arguments)
+
+    def stop_the_held_worker(shards, index, task):
+        while not gone.is_set() and not task.done():
+            if held.wait(0.01):
+                stop_worker(client, addresses[0], retire)
+                gone.set()
         return result(shards, index, task)
 
-    monkeypatch.setattr(RemoteShards, "_result", stop_one)
+    monkeypatch.setattr(Shard, "frank_wolfe", hold_once)
+    monkeypatch.setattr(RemoteShards, "_result", stop_the_held_worker)
     with pytest.warns(UserWarning, match="lost its worker"):
-        trained = svm(n_jobs=2, client=client, max_iter=100, tol=0.1).fit(X, Y)
+        trained = svm(n_jobs=2, client=client, max_iter=12).fit(X, Y)
     assert trained.duality_gap_ <= 0.1 * trained.objective_
     check_gaps(trained, reference)

@@ -14,6 +14,7 @@ from dyninf.model.limits import MAX_TABLE_SIZE
 from dyninf.model.potentials.base import TABLE, Packed, Potential, lowest_but
 from dyninf.model.scale import measure
 
+POTENTIAL_RECORD = np.dtype((np.record, POTENTIAL))  # fields as attributes, without the overhead of a recarray
 _WORTH_SKIPPING = 64  # entries
 _COLUMN_SLOWDOWN = 6  # of reading down a column, against reading along a row
 
@@ -77,8 +78,8 @@ def pack_tables(costs: Floats, sizes: Ints) -> Packed:
     """Tables of valid `costs` that lie end to end."""
     if sizes.max(initial=0) > MAX_TABLE_SIZE:
         raise ValueError(f"a table has {sizes.max()} entries, above the limit of {MAX_TABLE_SIZE}")
-    records = np.zeros(len(sizes), POTENTIAL)
-    _measure_tables(records.view(np.recarray), costs, sizes)
+    records = np.zeros(len(sizes), POTENTIAL_RECORD)
+    _measure_tables(records, costs, sizes)
     return Packed(records, costs)
 
 
