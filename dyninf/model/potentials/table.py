@@ -157,7 +157,8 @@ def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target:
 @inline
 def _given(table: Floats, label: int, weight: float, source: Floats, target: Floats) -> Floats:
     """A formula for the costs at the second end, with this label at the first."""
-    return span(table, label * len(target), len(target)) * weight + source[label]
+    costs: Floats = span(table, label * len(target), len(target)) * weight + source[label]
+    return costs
 
 
 @inline
