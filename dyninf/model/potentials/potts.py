@@ -61,9 +61,9 @@ def potts_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, t
             source = row_within(graph, factor, incoming, other)
             agreeing = span(agreeing, 0, min(len(agreeing), len(source)))
             agreeing[:] = agreeing + span(source, 0, len(agreeing))
-            best = argmin(source)
-            free += source[best]
+            free += lowest(source)
             if weight < 0:
+                best = argmin(source)
                 dissent = min(dissent, lowest_but(source, best) - source[best])
                 unanimous = best if unanimous == NONE or unanimous == best else len(target)
     span(target, len(agreeing), len(target) - len(agreeing))[:] = math.inf
