@@ -170,4 +170,4 @@ MOST_BLOCK_STEPS, BLOCK_GAP = 10, 0.1  # in a visit to an example: they end at t
 MOST_REVIEWS, REVIEWED_GAP = 20, 0.2  # rounds with no inference after a pass: they end at this share of its gap
 GOOD_STEP = 0.3  # share of the gap that the bound allows: a labelling that shows this much ends a solve
 AVERAGING_POWER = 3  # in the SVM's final weights, a pass counts as its number to this power
-DOUBTFUL_SHARE = 0.5  # of a hinge loss: with this much unknown, an example's corners may be merged
+DOUBTFUL_SHARE = 0.02  # of a hinge loss: with this much unknown, an example's corners may be merged

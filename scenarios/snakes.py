@@ -19,7 +19,7 @@ LENGTH = 10
 STEPS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])  # colours 1 to 4 of a generated snake; 0 is the background
 BACKGROUND = (0, 0, 255)
 # The best by 4-fold cross-validation on the training set; docs/scenarios.md lists the candidates.
-SETTINGS: dict[str, Any] = {"C": 0.3, "max_iter": 30, "inference_gap": 0.1}
+SETTINGS: dict[str, Any] = {"C": 0.1, "max_iter": 30, "inference_sweeps": 4, "inference_gap": 0.1}
 
 
 def random_snake(rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:

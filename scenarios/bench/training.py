@@ -50,7 +50,6 @@ def _rows(work: str, svm: "StructuredSVM", task: snakes.Task, repeats: int) -> I
 def warm_against_cold(settings: Settings) -> Iterator[Row]:
     side, seed = max(8, round(100 * settings.scale)), int(settings.other)
     try:
-        # A smaller C than the scenario's converges sooner, so that final objectives can be compared.
         for_pictures, for_snakes = noisy_pictures.learner(side), snakes.learner(C=0.1)
     except ImportError as error:
         raise UnavailableError(str(error)) from error
