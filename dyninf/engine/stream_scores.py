@@ -131,6 +131,30 @@ def propose(scores: Scores, scratch: Floats32, first: int, stop: int) -> None:
 
 
 @entry
+def is_proposal_better(scores: Scores) -> bool:
+    """As a whole, by the float32 costs."""
+    stream, whole, change = scores.stream, scores.stream.whole, 0.0
+    old, new = scores.core.incumbent.labels, scores.core.incumbent.proposal
+    for node in range(scores.core.graph.node_count):
+        if old[node] == new[node]:
+            continue
+        vertex, following, unary = (
+            whole.vertices[node],
+            whole.vertices[node + 1],
+            row_of(whole.unary, node, whole.stride),
+        )
+        change += unary[new[node]] - unary[old[node]]
+        for edge in range(vertex.first_later, following.first_later):
+            other = stream.ends[edge].later
+            change += whole.edges[edge].potts_weight * (int(new[node] != new[other]) - int(old[node] != old[other]))
+        for edge in span(whole.earlier_edges, vertex.first_earlier, following.first_earlier - vertex.first_earlier):
+            theirs = old[stream.ends[edge].earlier]
+            if theirs == new[stream.ends[edge].earlier]:  # else it has counted the edge
+                change += whole.edges[edge].potts_weight * (int(new[node] != theirs) - int(old[node] != theirs))
+    return change < 0
+
+
+@entry
 def adopt(scores: Scores) -> None:
     adopt_proposal(scores.core.incumbent, span(scores.stream.chosen, 0, scores.stream.chosen_count))
 

@@ -25,7 +25,7 @@ from dyninf.dual.stream import (
 )
 from dyninf.engine.core import Core
 from dyninf.engine.dirty import take_labelling
-from dyninf.engine.stream_scores import adopt, choose, new_scores, propose, score_run
+from dyninf.engine.stream_scores import adopt, choose, is_proposal_better, new_scores, propose, score_run
 from dyninf.lanes import Lanes, Value
 from dyninf.model.sums import new_sum, value_of
 
@@ -115,10 +115,12 @@ class Streaming:
         return self._lanes.split(self._stream.chosen_count, run, tuning.SMALLEST_LANE)
 
     def _relabel_all(self) -> None:
-        """The costs are new, so the old labelling is not worth comparing with."""
-        core = self._core
+        """With new costs, rounding is often poor at first. Comparing group by group, as rounds do, takes too long."""
+        core, incumbent = self._core, self._core.incumbent
         self._on_chosen(propose)
-        take_labelling(core, core.incumbent.proposal)
+        if core.known_nodes == self._nodes and not is_proposal_better(self._scores):
+            incumbent.proposal[:] = incumbent.labels
+        take_labelling(core, incumbent.proposal)
         core.bound, self._heights = -math.inf, 0.0
         core.incumbent.energy[:] = 0
         self._score()

@@ -71,6 +71,16 @@ def test_a_stream_keeps_the_exact_energy_when_huge_terms_come_and_go(seed, huge,
         assert result.energy == engine.energy(result.labels)
 
 
+@given(strategies.seeds)
+def test_a_stream_keeps_the_old_labelling_if_that_is_still_better(seed):
+    costs, rng = examples.blocks(12, 12, noise=2, seed=seed), np.random.default_rng(seed)
+    engine = dyninf.Engine(dyninf.grid(costs, dyninf.Potts(), 3))
+    old = engine.solve(exact=True).labels
+    engine.set_unaries(None, costs + rng.normal(0, 0.3, costs.shape))
+    engine.set_weights(None, 12)
+    assert engine.solve(time_limit=0).energy <= engine.energy(old) + 1e-3
+
+
 @given(st.integers(0, 999), st.sampled_from([1e-9, 1, 1e9]))
 def test_submodular_tables_are_solved_exactly_and_their_flow_reads_as_messages(seed, unit):
     rng = np.random.default_rng(seed)
