@@ -2,18 +2,76 @@
 
 import contextlib
 import os
+import queue
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
-_pools: dict[int, ThreadPoolExecutor] = {}  # by process id: a fork inherits no threads
+_MOST_BY_DEFAULT, _MOST_WORKERS = 8, 64
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def default_threads() -> int:
+    return min(usable_cores(), _MOST_BY_DEFAULT)
+
+
+class _Task(Generic[Value]):
+    """One lane's part. A worker runs it, unless the caller claims it first."""
+
+    value: Value
+    error: BaseException | None = None
+    is_done = False
+
+    def __init__(self, job: Callable[[int], Value], lane: int) -> None:
+        self._job, self._lane, self._running = job, lane, threading.Lock()
+        self._owner: dict[None, str] = {}  # `setdefault` is one step, and safe to repeat after Ctrl-C
+        self._running.acquire()
+
+    def run_on_worker(self) -> None:
+        if self._owner.setdefault(None, "worker") == "worker":
+            try:
+                self.value = self._job(self._lane)
+            except BaseException as error:
+                self.error = error
+            self.is_done = True
+            self._running.release()
+
+    def wait_or_claim(self) -> None:
+        if self._owner.setdefault(None, "caller") == "worker" and not self.is_done:
+            self._running.acquire()
+
+    def result(self) -> Value:
+        self.wait_or_claim()
+        if self.error is not None:
+            raise self.error
+        return self.value if self.is_done else self._job(self._lane)
+
+
+class _Workers:
+    """Not `concurrent.futures`: Ctrl-C can leave its locks held, and every later job waiting."""
+
+    def __init__(self) -> None:
+        self.waiting: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.count = 0
+
+    def grow(self, count: int) -> None:
+        with contextlib.suppress(RuntimeError):  # no more threads can start: callers then do the work
+            while self.count < min(count, _MOST_WORKERS):
+                threading.Thread(target=self._serve, name="dyninf", daemon=True).start()
+                self.count += 1
+
+    def _serve(self) -> None:
+        while True:
+            self.waiting.get()()
+
+
+_workers: dict[int, _Workers] = {}  # by process id: a fork inherits no threads
 
 
 class Lanes:
@@ -41,15 +99,23 @@ class Lanes:
         """Call ``job(lane)`` for all lanes at once; for the first, on this thread."""
         if lanes == 1:
             return [job(0)]
-        if os.getpid() not in _pools:
-            _pools[os.getpid()] = ThreadPoolExecutor(thread_name_prefix="dyninf")
-        others = []
+        if (workers := _workers.get(os.getpid())) is None:
+            workers = _workers.setdefault(os.getpid(), _Workers())
+            workers.grow(default_threads() - 1)  # several engines may share them
+        workers.grow(lanes - 1)
+        tasks = [_Task(job, lane) for lane in range(1, lanes)]
         try:
-            with contextlib.suppress(RuntimeError):  # a pool takes no work once the main thread has ended
-                for lane in range(1, lanes):
-                    others.append(_pools[os.getpid()].submit(job, lane))
-            first, *left_over = map(job, (0, *range(1 + len(others), lanes)))
-            return [first, *(other.result() for other in others), *left_over]
+            for task in tasks if workers.count else ():
+                workers.waiting.put(task.run_on_worker)
+            return [job(0), *(task.result() for task in tasks)]
         finally:  # also after Ctrl-C: they are writing to the engine
-            if not all(other.done() for other in others):
-                wait(others)
+            try:
+                _call_off(tasks)
+            except KeyboardInterrupt:
+                _call_off(tasks)
+                raise
+
+
+def _call_off(tasks: list[_Task[Value]]) -> None:
+    for task in tasks:
+        task.wait_or_claim()

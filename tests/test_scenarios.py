@@ -161,7 +161,7 @@ def test_dense_tables_reach_the_bound_of_trws(settings, data):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read from /proc")
 def test_the_memory_probe_sees_the_messages(settings):
-    (row,) = BENCHMARKS["T14"](Settings(settings.data, repeats=1, scale=0.2))
+    _, row = BENCHMARKS["T14"](Settings(settings.data, repeats=1, scale=0.2))
     assert row.peer == pytest.approx(8 * 21 * (200 * 200 + 2 * 2 * 200 * 199) / 1e6)
     assert row.ours > row.peer / 5  # no layout holds a message an edge in less
 

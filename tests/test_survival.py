@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import itertools
 import multiprocessing
 import os
 import shutil
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +18,7 @@ import numpy as np
 import pytest
 
 import dyninf
+from dyninf import lanes
 from dyninf._jit.cache import keyed_sources
 from dyninf.lanes import Lanes
 from tests.support import checks, examples
@@ -148,6 +151,52 @@ def solve_on_lanes(seed=0):
     return result.energy, result.bound
 
 
+def lanes_meet():
+    barrier = threading.Barrier(2, timeout=60)
+    return sorted(Lanes.each(2, lambda lane: barrier.wait())) == [0, 1]
+
+
+def test_ctrl_c_at_any_line_of_lanes_leaves_no_job_running_and_no_lock_held():
+    def interrupt_at(countdown):
+        def trace(frame, event, argument):
+            if event == "line" and frame.f_code.co_filename == lanes.__file__ and next(countdown) == 0:
+                raise KeyboardInterrupt
+            return trace
+
+        return trace
+
+    def job(lane):
+        started.append(lane)
+        time.sleep(0.002 * lane)
+        ended.append(lane)
+
+    assert lanes_meet()
+    for line in itertools.count():
+        started, ended = [], []
+        sys.settrace(interrupt_at(itertools.count(line, -1)))
+        try:
+            Lanes.each(3, job)
+            break
+        except KeyboardInterrupt:
+            assert sorted(started) == sorted(set(ended))
+        finally:
+            sys.settrace(None)
+        assert lanes_meet()
+    assert line > 20
+    assert sorted(ended) == [0, 1, 2]
+
+
+def test_lanes_do_each_job_once_when_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    done = []
+    monkeypatch.setattr(lanes, "_workers", {})
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    Lanes.each(3, done.append)
+    assert done == [0, 1, 2]
+
+
 def test_engines_on_threads_share_the_pool_of_lanes():
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(solve_on_lanes, range(3))) == list(map(solve_on_lanes, range(3)))
@@ -157,8 +206,9 @@ def test_engines_on_threads_share_the_pool_of_lanes():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_fork_gets_lanes_of_its_own():
     expected = solve_on_lanes()
-    assert len(set(Lanes(2).split(2, lambda *run: threading.get_ident(), 1))) == 2
+    assert lanes_meet()
     with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(lanes_meet).get(timeout=120)
         assert pool.apply_async(solve_on_lanes).get(timeout=120) == expected
 
 

@@ -76,7 +76,7 @@ def run_each(job: Callable[[int], Value], count: int, threads: int, stop: thread
             stop.set()
             raise
 
-    # Not the pool of `Lanes`: jobs that filled it would wait for ever for their own lanes.
+    # Not `Lanes`: on Ctrl-C it would wait for the jobs before they are told to stop.
     with ThreadPoolExecutor(threads, thread_name_prefix="dyninf-batch") as pool:
         try:
             others = [pool.submit(work) for _ in range(min(threads, count) - 1)]

@@ -27,7 +27,7 @@ from dyninf.engine.trail import Mark
 from dyninf.exact.proving import Proof
 from dyninf.io import FormatError, snapshot
 from dyninf.io.container import read_container, write_container
-from dyninf.lanes import Lanes, usable_cores
+from dyninf.lanes import Lanes, default_threads
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
 from dyninf.model.view import Selection
@@ -83,7 +83,7 @@ class Engine(EngineState):
             raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
         checks.check_choice("fusion", fusion, (True, False, None))
         seed = checks.as_whole_number("seed", seed, 0)
-        threads = min(usable_cores(), 8) if threads is None else checks.as_whole_number("threads", threads, 1, 1024)
+        threads = default_threads() if threads is None else checks.as_whole_number("threads", threads, 1, 1024)
 
         fusing = schedule == "auto" if fusion is None else fusion
         core = new_core(storage.copy_graph(model._graph), SCHEDULES.index(schedule), history, fusing, seed)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints
 from dyninf.api.engine import Engine
 from dyninf.api.state import exclusive
-from dyninf.lanes import usable_cores
+from dyninf.lanes import default_threads
 from dyninf.model import Model, checks
 from dyninf.primal.operators import OPERATORS, Fuser
 
@@ -46,7 +46,7 @@ def fuse(
     depth = checks.as_whole_number("depth", depth, 1)
     seconds = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
     if threads is None:
-        threads = model._threads if isinstance(model, Engine) else usable_cores()
+        threads = model._threads if isinstance(model, Engine) else default_threads()
     lanes = checks.as_whole_number("threads", threads, 1, 1024)
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 

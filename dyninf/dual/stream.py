@@ -4,9 +4,8 @@ Between passes, each edge holds its message into its earlier end. Capped at the 
 at the later end leave the edge a height of 0. So any stored rows give a bound, whatever the costs are now.
 """
 
-import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -98,7 +97,7 @@ def prepare(stream: Stream, first: int, stop: int) -> None:
 
 
 @inline
-def suits(graph: Graph, factor: int) -> bool:
+def _suits(graph: Graph, factor: int) -> bool:
     record = graph.factors[factor]
     return bool(record.kind == POTTS and 0 <= record.weight <= _LARGEST_WEIGHT)
 
@@ -108,7 +107,7 @@ def load_costs(stream: Stream, first: int, stop: int) -> float:
     """Of a run of nodes and their later edges. Returns what came off the unaries: not finite if they do not suit."""
     graph, whole, offset, size = stream.dual.graph, stream.whole, (0.0, 0.0), 0.0
     for edge in range(whole.vertices[first].first_later, whole.vertices[stop].first_later):
-        if not suits(graph, stream.ends[edge].factor):
+        if not _suits(graph, stream.ends[edge].factor):
             return math.inf
         whole.edges[edge].potts_weight = graph.factors[stream.ends[edge].factor].weight
     for node in range(first, stop):
@@ -219,8 +218,7 @@ class Seams:
         self._stream, self._ends = stream, stream.ends[self._edges]
         self.views = [whole.twin(is_view=1, belief=np.zeros(whole.stride + 64, np.float32)) for _ in self.cuts[1:]]
 
-    @contextlib.contextmanager
-    def cut(self) -> Iterator[None]:
+    def while_cut(self, sweep: Callable[[], object]) -> None:
         """Fold their messages into the unaries, and switch them off: both sides then only ever write 0 to them."""
         whole, edges, earlier, later = self._stream.whole, self._edges, self._ends["earlier"], self._ends["later"]
         unary, messages = (
@@ -233,7 +231,7 @@ class Seams:
             np.add.at(unary, earlier, kept[2])
             np.subtract.at(unary, later, kept[2])
             messages[edges], weights[edges] = 0, 0
-            yield
+            sweep()
         finally:
             unary[earlier], unary[later], messages[edges], weights[edges] = kept
 

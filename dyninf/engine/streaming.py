@@ -5,7 +5,6 @@ Its bound is computed in float32 and pays for that rounding, so it can meet a `g
 
 import itertools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from dyninf.dual.stream import (
 from dyninf.engine.core import Core
 from dyninf.engine.dirty import take_labelling
 from dyninf.engine.stream_scores import adopt, choose, is_proposal_better, new_scores, propose, score_run
-from dyninf.lanes import Lanes, Value
+from dyninf.lanes import Lanes
 from dyninf.model.sums import new_sum, value_of
 
 
@@ -71,7 +70,7 @@ class Streaming:
         elif may_work:
             before, seeds = core.energy - core.bound, choose(self._scores, self._halo)
             self._sweep(self._sweeps)
-            self._on_chosen(propose)
+            self._propose()
             adopt(self._scores)
             self._score()
             closed = 1 - (core.energy - core.bound) / before if 0 < before < math.inf else 0.0
@@ -90,11 +89,10 @@ class Streaming:
         if count == self._nodes and (repeats < tuning.WORTH_COPYING or self._seams.are_too_wide):
             views, runs = self._seams.views, self._seams.cuts
 
-            def sweep_in_place(lane: int, _first: int, _stop: int) -> None:
+            def sweep_in_place(lane: int) -> None:
                 sweep_block(stream, views[lane], runs[lane], runs[lane + 1], repeats, *slack)
 
-            with self._seams.cut():
-                lanes.split(len(views), sweep_in_place, 1)
+            self._seams.while_cut(lambda: lanes.each(len(views), sweep_in_place))
             return
         blocks = 1
         if count >= tuning.SMALLEST_LANE and not self._seams.are_too_wide:
@@ -108,16 +106,16 @@ class Streaming:
 
         lanes.split(blocks, sweep, 1)
 
-    def _on_chosen(self, job: Callable[..., Value], *arguments: int) -> list[Value]:
-        def run(lane: int, first: int, stop: int) -> Value:
-            return job(self._scores, self._scratch[lane], first, stop, *arguments)
+    def _propose(self) -> None:
+        def run(lane: int, first: int, stop: int) -> None:
+            propose(self._scores, self._scratch[lane], first, stop)
 
-        return self._lanes.split(self._stream.chosen_count, run, tuning.SMALLEST_LANE)
+        self._lanes.split(self._stream.chosen_count, run, tuning.SMALLEST_LANE)
 
     def _relabel_all(self) -> None:
         """With new costs, rounding is often poor at first. Comparing group by group, as rounds do, takes too long."""
         core, incumbent = self._core, self._core.incumbent
-        self._on_chosen(propose)
+        self._propose()
         if core.known_nodes == self._nodes and not is_proposal_better(self._scores):
             incumbent.proposal[:] = incumbent.labels
         take_labelling(core, incumbent.proposal)

@@ -11,11 +11,13 @@ _MOST_KEPT_IDS = 2**20
 
 @functools.cache
 def _kept_ids(count: int) -> Ints:
-    return np.arange(count)
+    ids = np.arange(count)
+    ids.flags.writeable = False
+    return ids
 
 
 def first_ids(count: int) -> Ints:
-    """``np.arange(count)``, but shared, so never to be written. Making it would be a sixth of a whole-model edit."""
+    """``np.arange(count)``, but shared and read-only. Making it would be a sixth of a whole-model edit."""
     return _kept_ids(1 << count.bit_length())[:count] if count < _MOST_KEPT_IDS else np.arange(count)
 
 

@@ -1,15 +1,12 @@
 """`solve_all`: order, edits, errors and Ctrl-C."""
 
 import _thread
-import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import dyninf
-from dyninf import lanes
 from tests.support import examples
 
 
@@ -73,9 +70,7 @@ def test_an_error_or_ctrl_c_stops_endless_solves(error):
         assert result.bound <= result.energy == pytest.approx(problem.energy(result.labels))
 
 
-def test_engines_may_use_threads_themselves(monkeypatch):
-    with ThreadPoolExecutor(1) as pool:
-        monkeypatch.setitem(lanes._pools, os.getpid(), pool)
-        engines = [dyninf.Engine(model, threads=2) for model in grids(4, side=256)]
-        assert all(result.gap <= 0.01 for result in dyninf.solve_all(engines, threads=4, gap=0.01))
-        assert pool._threads
+def test_engines_may_use_threads_themselves():
+    engines = [dyninf.Engine(model, threads=2) for model in grids(4, side=256)]
+    assert all(result.gap <= 0.01 for result in dyninf.solve_all(engines, threads=4, gap=0.01))
+    assert pool._threads
