@@ -19,7 +19,6 @@ from dyninf.engine.rounds import AUTO
 from dyninf.engine.streaming import Streaming
 from dyninf.engine.trail import remember_everything
 from dyninf.lanes import Lanes
-from dyninf.model.graph import NONE
 from dyninf.primal.cut import suits
 
 
@@ -36,7 +35,7 @@ class Bulk:
         self._cutting: Cutting | None = None
         self._streaming: Streaming | None = None
         self._holder: WholeSolver | None = None  # of the newest messages
-        self._obstacle, self._corners = NONE, np.zeros(4)  # a factor that ruled out a cut
+        self._corners = np.zeros(4)  # scratch
 
     def __reduce__(self) -> tuple[type, tuple[Core, Lanes]]:
         return Bulk, (self._core, self._lanes)
@@ -82,13 +81,15 @@ class Bulk:
             return None
         # From a cold start to the last digit, a stream gains too little to add much memory for.
         worth_streaming = may_stop_early or core.known_nodes or graph.message_size <= tuning.LARGEST_PASSING_STREAM
-        return self.cutting(-math.inf) or (self._loaded_stream() if worth_streaming else None)
+        may_be_forest = graph.factor_count < graph.node_count  # messages solve one in a pass; a cut can take far longer
+        cutting = None if may_be_forest else self.cutting(-math.inf)
+        return cutting or (self._loaded_stream() if worth_streaming else None)
 
     def may_cut(self) -> bool:
         core, graph = self._core, self._core.graph
         if graph.most_labels != 2 or graph.fewest_labels != 2 or core.schedule != AUTO:
             return False
-        return not NONE < self._obstacle < graph.factor_count or suits(graph, self._obstacle, self._corners)
+        return not 0 < core.obstacle <= graph.factor_count or suits(graph, core.obstacle - 1, self._corners)
 
     def cutting(self, bound: float) -> WholeSolver | None:
         """The cut with the current costs, if they suit. `bound` is one known for them."""
@@ -96,7 +97,7 @@ class Bulk:
             return None
         self._cutting = self._cutting or Cutting(self._core, self._lanes)
         if not self._cutting.load(bound):
-            self._obstacle = self._cutting.obstacle
+            self._core.obstacle = self._cutting.obstacle + 1
             return None
         return self._hand_to(self._cutting)
 

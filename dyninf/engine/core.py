@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, inline, kernel
+from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel
 from dyninf.dual.compact import Compact, fit_compact
 from dyninf.dual.forests import Forest, fit_forest
 from dyninf.dual.region import Region, fit_region
@@ -68,6 +68,7 @@ class Core(Struct):
     near: Neighbourhood
     dirty_nodes: Dirty
     dirty_factors: Dirty
+    obstacle: int  # a factor that ruled out a minimum cut, plus 1; or 0
     stale: int  # see `bulk`
     known_nodes: int  # those from here on have no label yet
     reclaimed_footprint: int  # of the graph, when it last held nothing unused
@@ -158,14 +159,16 @@ def inflated_above(core: Core) -> float:
     return min(tuning.INFLATED * core.scale, core.ceiling)
 
 
-@kernel
+@entry
 def read_sums(core: Core) -> None:
     """Bring `energy`, `bound` and `tolerance` up to date. Nothing may be dirty."""
     minima = -math.inf if core.graph.unbounded_count else value_of(core.dual.minima)
-    core.energy = value_of(core.incumbent.energy)
+    core.energy, size = value_of(core.incumbent.energy), value_of(core.incumbent.size)
+    if 0 < core.bound - core.energy <= SIZE_TOLERANCE * size:  # they differ by rounding, and the bound must not fall
+        core.energy = core.bound
     core.bound = min(max(core.bound, minima if minima <= core.ceiling else math.inf), core.energy)
     # Half of s, since the largest difference in a row stands for its typical one.
-    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + SIZE_TOLERANCE * value_of(core.incumbent.size)
+    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + SIZE_TOLERANCE * size
 
 
 @inline

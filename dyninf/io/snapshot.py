@@ -11,7 +11,7 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints, Row, chain, entry
 from dyninf.dual.state import set_height
-from dyninf.engine.core import Core, new_core
+from dyninf.engine.core import Core, new_core, read_sums
 from dyninf.engine.dirty import rescore_dirty
 from dyninf.engine.rounds import SCHEDULES
 from dyninf.io.dense import products
@@ -34,6 +34,7 @@ def _numbers(core: Core) -> dict[str, tuple[Any, ...]]:
         "core": (
             core,
             "bound",
+            "obstacle",
             "sleepers_are_stuck",
             "stuck_gap",
             "forest_efficiency",
@@ -260,4 +261,4 @@ def _restore_plans(core: Core, contents: Contents) -> None:
                 else checks.as_number(full_name, contents.get(full_name))
             )
             setattr(part, name, value)
-    core.bound = min(core.bound, core.energy)
+    read_sums(core)

@@ -6,6 +6,7 @@ A search goes only where arcs are linked, so several can work on separate parts 
 """
 
 from dyninf._jit import Struct, chain, entry, inline, kernel, span
+from dyninf.model.graph import NONE
 from dyninf.primal.network import LARGEST, Network, ends_of, room, send
 from dyninf.primal.ring import Ring, put, take
 
@@ -13,6 +14,7 @@ SOURCE, FREE, SINK = 1, 0, -1  # a vertex's tree. Once the flow is maximal, FREE
 _ROOT, _ORPHAN = -1, -2  # in place of a parent; a root's depth is _ROOT too
 _LAST_TIME = 2**31 - 2
 _VISIT_WORK, _STEP_WORK = 20, 6
+_MANY_ARCS = 16  # a hub that began at its first arc each time would take quadratic work
 
 
 class Search(Struct):
@@ -21,6 +23,7 @@ class Search(Struct):
     stop: int
     active: Ring  # vertices from which a tree may still grow
     orphans: Ring
+    resume_at: int  # the arc at which the first active vertex goes on, if it has many; else NONE
     time: int
     work: int  # only ever rises
 
@@ -37,7 +40,7 @@ def fit_search(search: Search, vertices: int) -> None:
 @inline
 def take_over(search: Search, first: int, stop: int, time: int) -> None:
     """Start on these vertices, none of which is active or has a later time."""
-    search.first, search.stop, search.time = first, stop, time
+    search.first, search.stop, search.time, search.resume_at = first, stop, time, NONE
     search.active.front = search.active.back = search.orphans.front = search.orphans.back = 0
 
 
@@ -74,7 +77,9 @@ def mirror_trees(search: Search, edge_count: int) -> None:
     for vertex in range(size):
         branch, image = network.branches[vertex], network.branches[size + vertex]
         network.trees[size + vertex], network.is_active[size + vertex] = -network.trees[vertex], 0
-        image.parent, image.arc = branch.parent + size * (branch.parent >= 0), (branch.arc ^ 1) + 2 * edge_count
+        image.parent = image.arc = _ROOT
+        if branch.parent >= 0:
+            image.parent, image.arc = branch.parent + size, (branch.arc ^ 1) + 2 * edge_count
         image.time, image.depth = branch.time, branch.depth
     search.stop = 2 * size
 
@@ -105,10 +110,11 @@ def push_flow(search: Search, most_work: int) -> bool:
     while active.front != active.back:
         if search.work - started >= most_work:
             return False
-        vertex = active.items[active.front]
-        bridge = _grow(search, vertex) if network.trees[vertex] != FREE else -1
+        vertex, resume_at, search.resume_at = active.items[active.front], search.resume_at, NONE
+        bridge = _grow(search, vertex, resume_at) if network.trees[vertex] != FREE else -1
         if bridge < 0:
-            network.is_active[take(active)] = 0
+            if resume_at == NONE:  # else its earlier arcs need another look
+                network.is_active[take(active)] = 0
             continue
         _augment(search, bridge)
         _tick(search)
@@ -127,19 +133,20 @@ def _tick(search: Search) -> None:
 
 
 @inline
-def _grow(search: Search, vertex: int) -> int:
+def _grow(search: Search, vertex: int, resume_at: int) -> int:
     """Claim the free neighbours. Returns an arc with room from the source's tree to the sink's, or -1."""
     network = search.network
     branch, tree = network.branches[vertex], network.trees[vertex]
-    search.work += _VISIT_WORK
-    for arc in chain(network.arcs, network.first_arcs[vertex]):
-        outward, head = _outward(arc, tree), network.arcs[arc].head
+    search.work, passed = search.work + _VISIT_WORK, 0
+    for arc in chain(network.arcs, network.first_arcs[vertex] if resume_at == NONE else resume_at):
+        outward, head, passed = _outward(arc, tree), network.arcs[arc].head, passed + 1
         other = network.branches[head]
         search.work += _STEP_WORK
         is_near = (other.time > branch.time) | (other.depth <= branch.depth + 1)
         if (network.trees[head] == tree) & is_near or room(network, outward) <= 0:
             continue
         if network.trees[head] == -tree:
+            search.resume_at = arc if passed > _MANY_ARCS or resume_at != NONE else NONE
             return outward
         if network.trees[head] == FREE:
             network.trees[head] = tree
@@ -196,14 +203,19 @@ def _adopt(search: Search, vertex: int) -> None:
     network = search.network
     branch, tree, least, best = network.branches[vertex], network.trees[vertex], LARGEST, -1
     search.work += _VISIT_WORK
-    for arc in chain(network.arcs, network.first_arcs[vertex]):
-        search.work += _STEP_WORK
+    # From its last parent on, and round: on a hub, the arcs before that one are likely to be used up.
+    start = arc = _outward(branch.arc, -tree) if branch.arc >= 0 else network.first_arcs[vertex]
+    passed = 0
+    while arc != NONE:
+        passed += 1
         if (network.trees[network.arcs[arc].head] == tree) & (room(network, _outward(arc, -tree)) > 0):
             depth = _depth_of(search, network.arcs[arc].head)
             if depth < least:
                 least, best = depth, arc
-                if depth == _ROOT:
-                    break
+        arc = network.arcs[arc].next if network.arcs[arc].next != NONE else network.first_arcs[vertex]
+        if arc == start or least == _ROOT or (passed > _MANY_ARCS and best >= 0):
+            break
+    search.work += _STEP_WORK * passed
     if best >= 0:
         branch.parent, branch.arc = network.arcs[best].head, _outward(best, -tree)
         branch.time, branch.depth = search.time, least + 1

@@ -13,6 +13,7 @@ from tests.support.oracle import Factor, Potential, Problem
 
 pytestmark = pytest.mark.boundscheck
 THREADS = pytest.mark.parametrize("threads", [1, 2, 3])
+USUAL_TURN = tuning.WORK_BEFORE_CUT
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -173,3 +174,35 @@ def test_long_paths_between_a_few_seeds_are_found_only_once(monkeypatch):
     result = dyninf.Engine(model, threads=2).solve()
     assert (result.status, result.messages, len(loads)) == ("optimal", 0, 1)
     assert result.energy == pytest.approx(by_pymaxflow(costs, pairs, weights), rel=1e-12)
+
+
+@pytest.mark.parametrize("shape", ["star", "grid and hub", "chain"])
+def test_hubs_and_chains_take_no_quadratic_work(shape, monkeypatch):
+    monkeypatch.setattr(tuning, "WORK_BEFORE_CUT", USUAL_TURN)
+    rng, nodes = np.random.default_rng(0), 20_000
+    costs, spokes = rng.normal(size=(nodes, 2)), np.c_[np.zeros(nodes - 1, int), 1:nodes]
+    if shape == "chain":  # every path leads from one half to the other
+        costs = np.c_[np.zeros(nodes), np.linspace(-1e-3, 1.1e-3, nodes)]
+        model = dyninf.grid(costs.reshape(-1, 1, 2), dyninf.Potts(), 1e3)
+    else:
+        model = dyninf.Model(costs) if shape == "star" else dyninf.grid(costs.reshape(-1, 100, 2), dyninf.Potts(), 0.5)
+        model.add_factors(spokes, dyninf.Potts(), 2 * rng.random(nodes - 1) if shape == "star" else 0.2)
+    works, push = [], cutting.push_flow
+
+    def counted(search, work):
+        before, is_maximal = search.work, push(search, work)
+        works.append(search.work - before)
+        return is_maximal
+
+    monkeypatch.setattr(cutting, "push_flow", counted)
+    assert dyninf.Engine(model, threads=1).solve(gap=1e-6).gap <= 1e-6
+    assert sum(works) < 1000 * model.n_factors
+
+
+def test_a_copy_and_a_snapshot_know_which_factor_ruled_out_the_cut(tmp_path):
+    engine = dyninf.Engine(examples.spin_glass(50).model(), fusion=False)
+    engine.solve()
+    engine.add_to_unaries(slice(0, 2000), np.random.default_rng(0).normal(size=(2000, 2)))
+    engine.save(tmp_path / "engine")
+    engines = [engine.copy(), dyninf.Engine.load(tmp_path / "engine"), engine]
+    assert len({each.solve(callback=lambda _: False).trace["messages"].tobytes() for each in engines}) == 1

@@ -153,3 +153,16 @@ def test_running_sums_do_not_drift_over_thousands_of_edits():
     checks.check_result(problem, result)
     checks.check_caches(problem, engine)
     assert result.energy == checks.close_to(problem.optimum())
+
+
+def test_the_bound_does_not_fall_when_rounding_has_put_it_above_the_optimum():
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        model = dyninf.Model(rng.normal(size=(1, 4)))
+        model.add_factors([[0]], dyninf.Table(0.1 * rng.normal(size=4)))
+        engine = dyninf.Engine(model)
+        for _ in range(4):
+            results = [engine.solve(), engine.solve()]
+            checks.check_monotone(results)
+            assert results[1].bound <= results[1].energy == pytest.approx(engine.energy(results[1].labels), abs=1e-14)
+            engine.set_unaries(0, rng.normal(size=4))
