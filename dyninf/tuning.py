@@ -133,6 +133,7 @@ EXACT_CONFINING_PASSES = 5
 BULK_SHARE = 0.9  # of the nodes or factors: an edit this large counts as one of everything
 SMALLEST_BULK = 2000  # nodes
 SMALLEST_LANE = 8000  # nodes worth a thread
+SCATTERED_SLOWDOWN = 5  # of a stream's round on some nodes, against one on all: so fewer are worth a thread
 WORK_BEFORE_CUT = 300  # for each slot: about what loading a cut and leaving it costs
 CUT_STEP_WORK = 60_000_000
 SHORT_CUT_STEP = 60  # for each node, under a time limit

@@ -81,6 +81,11 @@ class Streaming:
             few_left = gap < 0 and seeds < tuning.STREAM_LEFTOVER * self._nodes
             self.is_spent = self._idle >= tuning.PATIENCE or few_left or not seeds
 
+    @property
+    def _smallest_lane(self) -> int:
+        is_scattered = self._stream.chosen_count < self._nodes
+        return tuning.SMALLEST_LANE // tuning.SCATTERED_SLOWDOWN + 1 if is_scattered else tuning.SMALLEST_LANE
+
     def _sweep(self, repeats: int) -> None:
         stream, lanes, count = self._stream, self._lanes, self._stream.chosen_count
         work = count * self._work_each
@@ -95,7 +100,7 @@ class Streaming:
             self._seams.while_cut(lambda: lanes.each(len(views), sweep_in_place))
             return
         blocks = 1
-        if count >= tuning.SMALLEST_LANE and not self._seams.are_too_wide:
+        if count >= self._smallest_lane and not self._seams.are_too_wide:
             blocks = lanes.count * math.ceil(work / (lanes.count * tuning.STREAM_BLOCK_FOOTPRINT))
         self._shift = (self._shift + 0.618) % 1  # so that no edge lies between two blocks round after round
         cuts = [0, *(int((index + 0.3 * self._shift - 0.15) * count / blocks) for index in range(1, blocks)), count]
@@ -110,7 +115,7 @@ class Streaming:
         def run(lane: int, first: int, stop: int) -> None:
             propose(self._scores, self._scratch[lane], first, stop)
 
-        self._lanes.split(self._stream.chosen_count, run, tuning.SMALLEST_LANE)
+        self._lanes.split(self._stream.chosen_count, run, self._smallest_lane)
 
     def _relabel_all(self) -> None:
         """With new costs, rounding is often poor at first. Comparing group by group, as rounds do, takes too long."""
@@ -130,7 +135,7 @@ class Streaming:
             return *score_run(self._scores, self._scratch[lane], first, stop, self._repeats, pricing, energy), energy
 
         pricing = not self._is_scored
-        for rise, sent, energy in self._lanes.split(self._stream.chosen_count, score, tuning.SMALLEST_LANE):
+        for rise, sent, energy in self._lanes.split(self._stream.chosen_count, score, self._smallest_lane):
             self._core.incumbent.energy += energy
             self._heights += rise
             self._core.dual.sent_total += sent
