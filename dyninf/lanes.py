@@ -88,8 +88,11 @@ class Lanes:
         waiting, values = iter(range(len(items))), {}
 
         def work(_: int) -> None:
-            for index in waiting:
-                values[index] = job(items[index])
+            try:
+                for index in waiting:
+                    values[index] = job(items[index])
+            finally:  # after an error, the other threads find nothing more to do
+                list(waiting)
 
         self.each(max(min(self.count, len(items)), 1), work)
         return [values[index] for index in range(len(items))]

@@ -169,6 +169,7 @@ MOST_CORNERS = 24  # of one example
 CORNER_ENTRIES = 2**24  # of 12 bytes, in one shard; an example always keeps one corner
 MOST_BLOCK_STEPS, BLOCK_GAP = 10, 0.1  # in a visit to an example: they end at this share of its corners' first gap
 MOST_REVIEWS, REVIEWED_GAP = 20, 0.2  # rounds with no inference after a pass: they end at this share of its gap
+WARM_SWEEPS = 16  # the most in a step, by default, on an engine that goes on from there in the next pass
 GOOD_STEP = 0.3  # share of the gap that the bound allows: a labelling that shows this much ends a solve
 AVERAGING_POWER = 3  # in the SVM's final weights, a pass counts as its number to this power
 DOUBTFUL_SHARE = 0.02  # of a hinge loss: with this much unknown, an example's corners may be merged

@@ -186,6 +186,22 @@ def test_ctrl_c_at_any_line_of_lanes_leaves_no_job_running_and_no_lock_held():
     assert sorted(ended) == [0, 1, 2]
 
 
+def test_an_error_ends_the_sharing_out_of_jobs():
+    done, failed = [], threading.Event()
+
+    def job(item):
+        if item == 0:
+            failed.set()
+            raise ZeroDivisionError
+        failed.wait(60)
+        time.sleep(0.01)
+        done.append(item)
+
+    with pytest.raises(ZeroDivisionError):
+        Lanes(2).share_out(range(1000), job)
+    assert len(done) < 999
+
+
 def test_lanes_do_each_job_once_when_no_thread_can_start(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")

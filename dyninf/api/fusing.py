@@ -30,8 +30,8 @@ def fuse(
 
     operator: how to search, starting from the best labelling given.
         "base" returns that labelling.
-        "qpbo" changes the nodes that a minimum cut proves right. It is optimal on a submodular move,
-            and takes more than two labellings in turn.
+        "qpbo" changes the nodes that a minimum cut proves right. It is optimal if taking the other
+            labels is a submodular choice, as in an expansion. It takes more than two labellings in turn.
         "lazy" changes connected sets of up to `depth` nodes, until no such change gains.
         "ilp" is optimal, given the time. What QPBO leaves open is solved piece by piece: by
             elimination if the piece is small or tree-like, else as an integer program, by HiGHS.

@@ -25,6 +25,7 @@ class Inference:
     gap: float | None
     memory: float  # bytes, for the engines of this shard
     sweeps: int | None = None  # stop a solve after this many messages to each end of each edge
+    limits_cold: bool = True  # also where the engine is not kept, and so cannot go on in the next pass
 
 
 class Pass(NamedTuple):
@@ -80,7 +81,8 @@ class Shard:
         for index in self._order(random):
             block = self._blocks[index]
             known, mean = violations(block, iterate)
-            budget = inference.sweeps * 2 * self.examples[index].pairs.count if inference.sweeps else math.inf
+            sweeps = inference.sweeps if inference.limits_cold or index in self._engines else None
+            budget = sweeps * 2 * self.examples[index].pairs.count if sweeps else math.inf
             enough = _step_is_good(known, mean, budget)
             labels, found, most = self._most_violating(index, iterate.weights, inference, enough)
             # Where weights outnumber corners, they can fit each known labelling exactly and do badly on those
@@ -90,6 +92,7 @@ class Shard:
             gap += learn_from(block, iterate, features, loss, 0 if merges else room)
             losses += loss
         for _ in range(tuning.MOST_REVIEWS):
+            self._heed_stop()
             if sum(improve(self._blocks[index], iterate) for index in self._order(random)) <= tuning.REVIEWED_GAP * gap:
                 break
         return Pass(self._sum_of_blocks(), losses, self._seconds)
@@ -112,6 +115,10 @@ class Shard:
             _, found, most = self._most_violating(index, weights, inference)
             lower, upper = lower + max(found, 0.0), upper + max(found, most, 0.0)
         return lower, upper, self._seconds
+
+    def _heed_stop(self) -> None:
+        if self.stop is not None and self.stop.is_set():
+            raise StoppedError
 
     def _order(self, random: np.random.Generator) -> list[int]:
         order: list[int] = random.permutation(len(self.examples)).tolist()
@@ -145,8 +152,7 @@ class Shard:
     def _solve(
         self, index: int, unaries: Floats, pairs: Floats, inference: Inference, enough: Callback | None = None
     ) -> dyninf.Result:
-        if self.stop is not None and self.stop.is_set():
-            raise StoppedError
+        self._heed_stop()
         started = time.perf_counter()
         while self._bytes > inference.memory:
             self._bytes -= self.crf.engine_bytes(self.examples[self._engines.popitem()[0]])

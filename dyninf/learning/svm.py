@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ class StructuredSVM(Learner):
     tol, check_every: every so many passes, stop if `duality_gap_` is at most `tol` times `objective_`.
     inference_sweeps: a step's solve ends once it has a good enough labelling, or after about this many sweeps
         of messages. A warm engine goes on from there in the next pass. Checks of the duality gap are not cut short.
+        "auto" limits only the solves of engines that are kept warm.
     inference_gap: end each solve in training once the hinge loss is known to this share (of 1, if it is less).
         This loosens `duality_gap_`, but never makes it wrong.
     cache_size: MiB for warm engines. Examples that do not fit are solved cold.
@@ -43,7 +44,7 @@ class StructuredSVM(Learner):
         max_iter: int = 100,
         tol: float = 0.01,
         check_every: int = 10,
-        inference_sweeps: int | None = 16,
+        inference_sweeps: int | Literal["auto"] | None = "auto",
         inference_gap: float | None = None,
         cache_size: float = 1024,
         n_jobs: int | None = None,
@@ -65,7 +66,7 @@ class StructuredSVM(Learner):
             raise ValueError(f"C is {self.C}, but must be positive and finite")
         checks.as_option("tol", self.tol)
         checks.as_whole_number("check_every", self.check_every, 1)
-        if self.inference_sweeps is not None:
+        if self.inference_sweeps not in (None, "auto"):
             checks.as_whole_number("inference_sweeps", self.inference_sweeps, 1)
 
     def _class_weights(self, classes: NDArray[Any], truths: Sequence[Ints]) -> Floats:
@@ -78,7 +79,10 @@ class StructuredSVM(Learner):
 
     def _train_once(self, inference: Inference, seeds: list[int], left: int) -> tuple[Record, bool]:
         total, number = self._sums.sum(axis=0), self.n_iter_ + 1
-        brief = replace(inference, sweeps=self.inference_sweeps)
+        if self.inference_sweeps == "auto":
+            brief = replace(inference, sweeps=tuning.WARM_SWEEPS, limits_cold=False)
+        else:
+            brief = replace(inference, sweeps=int(self.inference_sweeps or 0))
         arguments = [(total - self._sums[k], self.C, len(seeds), brief, seed) for k, seed in enumerate(seeds)]
         passes = self._shards.call("frank_wolfe", arguments)
         self._sums = np.array([done.state for done in passes])

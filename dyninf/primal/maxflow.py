@@ -29,7 +29,7 @@ class Search(Struct):
 
 
 def new_search(network: Network) -> Search:
-    return Search(network=network, active=Ring(), orphans=Ring())
+    return Search(network=network, active=Ring(), orphans=Ring(), resume_at=NONE)
 
 
 def fit_search(search: Search, vertices: int) -> None:
@@ -199,7 +199,7 @@ def _depth_of(search: Search, start: int) -> int:
 
 @inline
 def _adopt(search: Search, vertex: int) -> None:
-    """Hang an orphan from its shallowest neighbour, or else set it free."""
+    """Hang an orphan from its shallowest neighbour (a hub: of the first few), or else set it free."""
     network = search.network
     branch, tree, least, best = network.branches[vertex], network.trees[vertex], LARGEST, -1
     search.work += _VISIT_WORK

@@ -34,7 +34,7 @@ def plot_edit_sizes(problem: GridProblem, output: Path) -> None:
     axes.plot(np.square(sides), 1e3 * np.array(seconds), "o-", label="dyninf: edit and solve")
     axes.axhline(1e3 * iteration, color="C1", label="TRW-S: one iteration and decoding")
     axes.axhline(1e3 * cold, color="C0", linestyle=":", label="dyninf: cold solve")
-    axes.legend(loc="upper left", bbox_to_anchor=(0, 0.9))
+    axes.legend(loc="lower right")
     figure.savefig(output, dpi=100)
 
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 import dyninf
-from dyninf import learning
+from dyninf import learning, tuning
 from dyninf.learning import Example, StructuredPerceptron, StructuredSVM
 from dyninf.learning.crf import PAIRWISE, LinearCRF
 from scenarios import noisy_pictures
@@ -231,3 +231,15 @@ ONES = np.ones((3, 2))
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_by_default_engines_that_are_not_kept_get_no_limit_on_sweeps(monkeypatch):
+    monkeypatch.setattr(tuning, "WARM_SWEEPS", 1)
+    task = noisy_pictures.generated(3, 16, 0)
+
+    def weights(**options):
+        return StructuredSVM(0.04, pairwise="potts", max_iter=6, cache_size=0, **options).fit(*task).weights_
+
+    np.testing.assert_array_equal(weights(), weights(inference_sweeps=None))
+    np.testing.assert_array_equal(weights(inference_sweeps=np.uint8(1)), weights(inference_sweeps=1))
+    assert (weights() != weights(inference_sweeps=1)).any()
