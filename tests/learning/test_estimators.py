@@ -235,10 +235,10 @@ def test_bad_input_is_named(call, message):
 
 def test_by_default_engines_that_are_not_kept_get_no_limit_on_sweeps(monkeypatch):
     monkeypatch.setattr(tuning, "WARM_SWEEPS", 1)
-    task = noisy_pictures.generated(3, 16, 0)
+    task = noisy_pictures.generated(3, 24, 0)
 
     def weights(**options):
-        return StructuredSVM(0.04, pairwise="potts", max_iter=6, cache_size=0, **options).fit(*task).weights_
+        return StructuredSVM(0.02, pairwise="potts", max_iter=20, cache_size=0, **options).fit(*task).weights_
 
     np.testing.assert_array_equal(weights(), weights(inference_sweeps=None))
     np.testing.assert_array_equal(weights(inference_sweeps=np.uint8(1)), weights(inference_sweeps=1))
