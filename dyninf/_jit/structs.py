@@ -40,6 +40,7 @@ class Struct:
     """
 
     _numba_type_: ClassVar[_StructType]
+    numbers: ClassVar[np.dtype[Any]]  # the layout of `as_bytes(struct)`
     _empty: ClassVar[dict[str, Row]]
     _address: int
     _ints: memoryview
@@ -61,6 +62,8 @@ class Struct:
             else:
                 fields[name] = word, annotation._numba_type_
                 setattr(cls, name, _Part(name, word))
+        scalars = [(name, kind) for name, kind in numbers_first if kind in (int, float)]
+        cls.numbers = np.dtype([field for name, kind in scalars for field in ((name, kind), ("", "V8"))])
         cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
 
     def __init__(self, **fields: Any) -> None:
@@ -100,10 +103,20 @@ class Struct:
             setattr(self, name, _aligned(np.empty, _grown(size, old), self._empty[name].dtype))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._numba_type_.fields}
+        # joblib sends an array object that it has seen before with its old contents, so each is a new view.
+        fields = {name: getattr(self, name) for name in self._numba_type_.fields}
+        return fields | {name: fields[name].view() for name in self._empty}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        Struct.__init__(self, **fields)
+        Struct.__init__(self, **fields | {name: owned(fields[name]) for name in self._empty if name in fields})
+
+
+def owned(array: Row) -> Row:
+    """Return `array`, or a copy unless it alone holds its memory and may be written.
+
+    Unpickling can give an array that is mapped from a file or shared with another object, and kernels check neither.
+    """
+    return np.require(array, requirements=["C_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ENSUREARRAY"])
 
 
 class _Part:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dyninf._jit import Ints, Ints32, Records, entry, span
+from dyninf._jit import Ints, Ints32, Records, entry, owned, span
 from dyninf.engine.core import relative_gap
 from dyninf.model import checks
 from dyninf.model.display import html_table
@@ -104,7 +104,7 @@ class LabelLog:
         return self._latest.array[: self._published].copy()
 
     def __setstate__(self, labels: Ints32) -> None:
-        self._latest, self._published, self._chain_cost = _Version(labels), len(labels), 0
+        self._latest, self._published, self._chain_cost = _Version(owned(labels)), len(labels), 0
 
 
 @entry
