@@ -163,6 +163,8 @@ class Engine(EngineState):
     def set_weights(self, factors: Selection, weights: ArrayLike) -> None:
         """Give `factors` new weights: one each, or a scalar. Weight 0 switches a factor off."""
         ids = self._factor_ids(factors)
+        if factors is None:
+            checks.refuse_shuffled("weights", weights)
         flat_weights = self._new_weights(ids, weights)
         if self._bulk.covers(ids.size, self.n_factors):
             self._bulk.go_stale()
@@ -193,8 +195,11 @@ class Engine(EngineState):
 
     @writing
     def forbid(self, nodes: Selection, labels: ArrayLike) -> None:
-        """Rule out one label of each of `nodes`. Forbidden labels add up."""
-        self._constrain(storage.FORBID, *self._nodes_and_labels(nodes, labels))
+        """Rule out one label of each of `nodes`, or those of a boolean mask that is shaped like `unaries`.
+
+        Forbidden labels add up.
+        """
+        self._constrain(storage.FORBID, *self._nodes_and_labels(nodes, labels, masking=True))
 
     @writing
     def release(self, nodes: Selection) -> None:
@@ -323,6 +328,8 @@ class Engine(EngineState):
 
     def _write_unaries(self, nodes: Selection, name: str, costs: Any, *, adding: bool) -> None:
         ids = self._node_ids(nodes)
+        if nodes is None:
+            checks.refuse_shuffled(name, costs)
         rows = self._cost_rows(name, costs, ids)
         if adding:
             self._check_sums(name, ids.reshape(-1), rows)

@@ -1,5 +1,6 @@
 """The door: every argument becomes a clean flat array here, or raises ValueError saying why not."""
 
+import itertools
 import math
 from typing import Any
 
@@ -19,7 +20,37 @@ def require(name: str, values: Row, valid: Row, reason: str) -> None:
         raise _refuse(name, values, int(valid.argmin()), reason)
 
 
+def _has_masked(values: Any) -> bool:
+    """Whether `values` is a masked array with a masked entry, or nested lists that hold one."""
+    if not isinstance(values, list | tuple):
+        return isinstance(values, np.ndarray) and type(values) is not np.ndarray and np.ma.is_masked(values)
+    kinds = set(map(type, values))
+    if kinds <= {int, float, bool, np.ndarray}:
+        return False
+    if kinds <= {list, tuple}:
+        return _has_masked(list(itertools.chain.from_iterable(values)))
+    return any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(map(_has_masked, values))
+
+
+def refuse_masked(name: str, values: Any) -> None:
+    """NumPy would drop the mask, and hand over whatever lies under it."""
+    if _has_masked(values):
+        raise ValueError(f"{name} has masked entries: leave them out, or give them a value with .filled(value)")
+
+
+def refuse_shuffled(name: str, values: Any) -> None:
+    """For an argument with an entry for each id. A pandas index may say that they are in another order."""
+    if hasattr(values, "iloc") and (index := np.asarray(values.index)).dtype.kind in "iu":
+        ids = np.arange(len(index))
+        if (index != ids).any() and (np.sort(index) == ids).all():
+            raise ValueError(
+                f"{name} has a shuffled index: pass .sort_index() if that holds the ids, or .to_numpy() if it does not"
+            )
+
+
 def as_numbers(name: str, values: Any) -> Row:
+    if type(values) is not np.ndarray:
+        refuse_masked(name, values)
     try:
         array = np.asarray(values)
         if array.dtype == object and set(map(type, array.flat)) <= {int, float}:  # such as 10**20
@@ -50,8 +81,10 @@ def _first_outside(values: Ints, stop: int) -> int:
 
 
 def as_indices(name: str, values: Any, stop: int, what: str) -> Ints:
-    """Contiguous int64 in the shape given, each in ``range(stop)``."""
+    """Contiguous int64 in the shape given, each in ``range(stop)``. Only labels may be booleans, for 0 and 1."""
     array = given = as_numbers(name, values)
+    if array.dtype.kind == "b" and what != "labels":
+        raise ValueError(f"{name} holds booleans, but must hold {what} as whole numbers")
     if array.dtype.kind == "f":
         require(name, array, array == np.floor(array), "not a whole number")
         array = np.clip(array.astype(np.float64), -1, stop)
@@ -81,6 +114,7 @@ def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
         return as_indices(name, array, count, name)
     if array.shape not in (shape, (count,)):
         raise ValueError(f"{name} is a mask of shape {array.shape}, but must have shape {shape}")
+    refuse_shuffled(name, values)
     return np.flatnonzero(array)
 
 
@@ -92,6 +126,13 @@ def broadcast(name: str, values: Row, shape: tuple[int, ...]) -> Row:
         return np.broadcast_to(values, shape).flatten()
     except ValueError:
         raise ValueError(f"{name} has shape {values.shape}, but must have shape {shape}") from None
+
+
+def is_mask(name: str, values: Any) -> bool:
+    """Whether `values` is booleans: an array of them, or rows of unequal lengths."""
+    has_rows = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) > 0
+    rows = values if has_rows or (isinstance(values, np.ndarray) and is_ragged(values)) else [values]
+    return all(as_numbers(name, row).dtype.kind == "b" for row in rows)
 
 
 def as_labels(name: str, values: Any, nodes: Ints, counts: Row) -> Ints:
@@ -141,6 +182,7 @@ def as_weights(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
 
 def as_ragged_costs(name: str, arrays: Any) -> Floats:
     """The entries of all `arrays`, end to end."""
+    refuse_masked(name, arrays)
     try:
         return as_costs(name, np.concatenate(arrays, axis=None))
     except ValueError:
@@ -164,11 +206,11 @@ def as_cost_rows(name: str, values: Any) -> tuple[Floats, Ints]:
 
 
 def _one_float(name: str, value: Any) -> float:
-    """NaN if `value` holds more than one."""
+    """NaN if `value` holds more than one, or a boolean: `time_limit=False` does not mean 0 seconds."""
     if isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
         return float(value)
-    number = as_floats(name, value)
-    return math.nan if number.ndim else float(number)
+    number = as_numbers(name, value)
+    return math.nan if number.ndim or number.dtype.kind == "b" else float(number)
 
 
 def as_option(name: str, value: Any) -> float:
@@ -179,7 +221,7 @@ def as_option(name: str, value: Any) -> float:
 
 
 def as_whole_number(name: str, value: Any, least: int, most: float = math.inf) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
         allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
         raise ValueError(f"{name} is {value!r}: it must be a whole number, {allowed}")
     return int(value)

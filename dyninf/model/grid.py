@@ -44,8 +44,9 @@ def grid(costs: ArrayLike, potential: Potential, weights: Any = 1.0, *, neighbou
     if len(shape) not in (2, 3):
         raise ValueError(f"costs has shape {costs.shape}, but must have shape (H, W, K) or (D, H, W, K)")
     directions = _edge_ends(len(shape), 2 * len(shape) if neighbours is None else neighbours)
-    if not isinstance(weights, list | tuple) and np.ndim(weights) == 0:
-        weights = [weights] * len(directions)
+    if not isinstance(weights, list | tuple):
+        weights = checks.as_numbers("weights", weights)
+        weights = weights if weights.ndim else [weights] * len(directions)
     if len(weights) != len(directions):
         raise ValueError(
             f"weights has {len(weights)} entries, but must have one for each of {len(directions)} directions"

@@ -23,6 +23,7 @@ class Model(GraphView):
 
     def __init__(self, unaries: Any) -> None:
         self._graph = storage.new_graph()
+        checks.refuse_shuffled("unaries", unaries)
         costs, counts = checks.as_cost_rows("unaries", unaries)
         self._check_new_nodes("unaries", counts)
         storage.add_nodes(self._graph, costs, counts)
@@ -73,8 +74,8 @@ class Model(GraphView):
         storage.constrain(self._graph, storage.CLAMP, *self._nodes_and_labels(nodes, labels))
 
     def forbid(self, nodes: Selection, labels: ArrayLike) -> None:
-        """Make one label of each of `nodes` cost ``inf``."""
-        storage.constrain(self._graph, storage.FORBID, *self._nodes_and_labels(nodes, labels))
+        """Make one label of each of `nodes` cost ``inf``, or those of a boolean mask that is shaped like `unaries`."""
+        storage.constrain(self._graph, storage.FORBID, *self._nodes_and_labels(nodes, labels, masking=True))
 
     def __copy__(self) -> "Model":
         return model_of(self)

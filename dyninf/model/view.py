@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from dyninf._jit import Floats, Ints, Ints32, Row, entry, span
 from dyninf.model import checks
-from dyninf.model.arrays import as_rows, first_ids, ranges
+from dyninf.model.arrays import as_rows, first_ids, ranges, starts_of
 from dyninf.model.display import html_table
 from dyninf.model.graph import NONE, Graph, node_cost, slots_of
 from dyninf.model.limits import MAX_COST, MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
@@ -149,21 +149,50 @@ class GraphView:
         given = checks.as_indices(name, labels, MAX_LABELS, "labels")
         if given.shape not in (self.shape, (self.n_nodes,)):
             raise ValueError(f"{name} has shape {given.shape}, but must have shape {self.shape}")
+        checks.refuse_shuffled(name, labels)
         narrowed = np.empty(self.n_nodes, np.int32)
         if not _narrow_labels(self._graph, given.reshape(-1), narrowed):  # again, to name the fault
             checks.as_labels(name, given, np.arange(self.n_nodes).reshape(given.shape), self.label_counts)
         return narrowed
 
-    def _nodes_and_labels(self, nodes: Selection, labels: ArrayLike) -> tuple[Ints, Ints]:
+    def _nodes_and_labels(self, nodes: Selection, labels: Any, *, masking: bool = False) -> tuple[Ints, Ints]:
+        """Flat pairs of a node and one of its labels. With `masking`, booleans are a row of flags for each node."""
         graph, node, label = self._graph, cast(int, nodes), cast(int, labels)
         is_one = type(node) in _WHOLE and type(label) in _WHOLE and 0 <= node < graph.node_count
         if is_one and label >= 0 and (label < graph.fewest_labels or label < graph.nodes["count"][node]):
             return np.array([node], np.int64), np.array([label], np.int64)  # a search does this at every step
         ids = self._node_ids(nodes)
+        if nodes is None:
+            checks.refuse_shuffled("labels", labels)
+        if checks.is_mask("labels", labels):
+            if masking:
+                return self._flagged_labels(ids, labels)
+            self._refuse_rows_of_flags(ids, labels)
         if ids.ndim == 0:  # one node may be given several labels
             ids = np.full(np.shape(labels), ids)
         flat = ids.reshape(-1)
         return flat, checks.as_labels("labels", labels, ids, self._graph.nodes["count"][flat])
+
+    def _flagged_labels(self, nodes: Ints, mask: Any) -> tuple[Ints, Ints]:
+        shape = None if checks.is_ragged(mask) else np.shape(mask)
+        if shape == () or shape == nodes.shape == (2,):
+            raise ValueError(
+                "labels holds booleans, so it must be a mask with a row for each node: pass labels 0 and 1 as integers"
+            )
+        flat, flags = nodes.reshape(-1), np.flatnonzero(self._cost_rows("the mask of labels", mask, nodes))
+        starts = starts_of(self._graph.nodes["count"][flat])
+        rows = starts.searchsorted(flags, "right") - 1
+        return flat[rows], flags - starts[rows]
+
+    def _refuse_rows_of_flags(self, nodes: Ints, labels: Any) -> None:
+        """Booleans are labels 0 and 1, unless they could as well be a mask of the labels to keep."""
+        shape = (0, 0) if checks.is_ragged(labels) else np.shape(labels)
+        counts = self._graph.nodes["count"][nodes]
+        if len(shape) > nodes.ndim or (len(shape) == 1 and shape[0] > 2 and (counts == shape[0]).any()):
+            raise ValueError(
+                "labels looks like a mask, but a clamp takes one label for each node: to keep the labels of a mask, "
+                "call forbid(nodes, ~mask)"
+            )
 
     def _cost_rows(self, name: str, costs: Any, nodes: Ints) -> Floats:
         """`costs` as one row for each of `nodes`, end to end."""

@@ -12,7 +12,7 @@ from dyninf.search.space import Space, incidences
 
 Branching = Callable[[Engine, Ints], int | tuple[int, ArrayLike]]
 """Given a subproblem's engine and its nodes with two or more labels left: one of those nodes, and
-optionally the labels that it keeps in the first child. The second child has the others."""
+optionally the labels that it keeps in the first child, or a mask of them. The second has the others."""
 
 
 class LargestGap:
@@ -34,7 +34,7 @@ def split(space: Space, branching: Branching, undecided: Ints, bounds: np.ndarra
     with space.engine.branch():  # the rule may try things out
         choice = branching(space.engine, undecided.copy())
     node, labels = choice if isinstance(choice, tuple) and len(choice) == 2 else (choice, None)
-    if not isinstance(node, int | np.integer) or node not in undecided:
+    if isinstance(node, bool) or not isinstance(node, int | np.integer) or node not in undecided:
         raise ValueError(f"branching chose {node!r:.60}, which is not one of the undecided nodes")
     start, stop = space.starts[node : node + 2]
     left = np.flatnonzero(bounds[start:stop] < np.inf)
@@ -42,7 +42,7 @@ def split(space: Space, branching: Branching, undecided: Ints, bounds: np.ndarra
         left = left[bounds[start + left].argsort(kind="stable")]
         first = np.arange(len(left)) < len(left) // 2
     else:
-        first = np.isin(left, checks.as_indices("branching's labels", labels, int(stop - start), "labels"))
+        first = np.isin(left, checks.as_selection("labels", labels, (int(stop - start),)))
         if first.all() or not first.any():
             raise ValueError(f"branching must choose some, but not all, of the labels left to node {node}: {left}")
     return start + left[first], start + left[~first]
