@@ -41,8 +41,9 @@ class Trail(Struct):
 
     saved: Bytes
     cursor: int
-    entries: Annotated[Records, np.dtype([("kind", np.int32), ("index", np.int32), ("at", np.int64)])]
+    entries: Annotated[Records, np.dtype([("kind", np.int64), ("index", np.int64), ("at", np.int64)])]
     entry_count: int
+    tidy_size: int  # the cursor, when the trail last held nothing unneeded
     restoring: int
     epoch: int  # of the newest checkpoint, or 0 if there is none
     last_epoch: int

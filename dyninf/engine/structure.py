@@ -1,10 +1,13 @@
 """Adding and removing nodes and factors on a live engine. All other messages stay as they are."""
 
+import numpy as np
+
 from dyninf._jit import Floats, Ints
 from dyninf.engine.core import Core, make_room
 from dyninf.engine.dirty import clear_messages, mark_factors
-from dyninf.engine.trail import fit_trail, is_recording, remember_links
+from dyninf.engine.trail import fit_trail, remember_links, saved_records
 from dyninf.model import storage
+from dyninf.model.compaction import Compaction, slots_in
 
 
 def add_nodes(core: Core, costs: Floats, counts: Ints) -> None:
@@ -33,20 +36,36 @@ def remove_factors(core: Core, factors: Ints) -> None:
 
 
 def reclaim(core: Core) -> None:
-    """Drop what removed factors and replaced tables left behind, once storage has grown by half."""
+    """Drop what neither the graph nor a kept mark needs, once storage has grown by half."""
     graph = core.graph
-    if storage.footprint(graph) > 1.5 * core.reclaimed_footprint + 1000 and not is_recording(core):
-        fields, kept_messages = storage.compacted(graph)
-        messages = core.dual.messages[kept_messages]
+    if storage.footprint(graph) <= 1.5 * core.reclaimed_footprint + 1000:
+        return
+    saved = saved_records(core)
+    old = {name: records.read() for name, records in saved.items()}
+    factors = np.concatenate([graph.factors[: graph.factor_count], old["factors"]])
+    is_kept = np.zeros(graph.slot_count, bool)
+    is_kept[slots_in(factors)] = True
+    plan = Compaction(graph, np.flatnonzero(is_kept), factors)  # in the old order, so that a mark's part comes first
+    fields, messages = plan.fields(), core.dual.messages[plan.messages]
+    new = {
+        "nodes": plan.nodes(old["nodes"]),
+        "factors": plan.factors(old["factors"]),
+        "slots": plan.slots(old["slots"], slots_in(old["factors"])),
+        "graphs": plan.sizes(old["graphs"]),
+        "cores": old["cores"],
+    }
 
-        def install() -> None:
-            for name, value in fields.items():
-                setattr(graph, name, value)
-            core.dual.messages = messages
-            core.reclaimed_footprint = storage.footprint(graph)
+    def install() -> None:
+        for name, value in fields.items():
+            setattr(graph, name, value)
+        core.dual.messages = messages
+        # Were a rollback to restore the old figure, each branch could set off this whole pass again.
+        core.reclaimed_footprint = new["cores"]["reclaimed_footprint"] = storage.footprint(graph)
+        for name, records in new.items():
+            saved[name].write(records)
 
-        try:
-            install()
-        except KeyboardInterrupt:  # half of the fields would not fit the other half
-            install()
-            raise
+    try:
+        install()
+    except KeyboardInterrupt:  # half of the fields would not fit the other half
+        install()
+        raise

@@ -5,27 +5,32 @@ allocate, so a checkpoint reserves room for the whole state; only the pages writ
 """
 
 import weakref
+from typing import Any, NamedTuple
 
-from dyninf._jit import Bytes, Ints, as_bytes, chain, copy_bytes, entry, inline, kernel, span
+import numpy as np
+
+from dyninf._jit import Bytes, Ints, Records, as_bytes, chain, copy_bytes, entry, inline, kernel, span
 from dyninf.dual.scores import history_of
 from dyninf.engine.core import Core, Dirty, Trail
-from dyninf.model.graph import NONE, rows_of, slots_of, unary_of
+from dyninf.model.arrays import ranges
+from dyninf.model.graph import FACTOR, NODE, NONE, SLOT, Graph, rows_of, slots_of, unary_of
 from dyninf.model.scale import counts_of, empty, limits_of
 from dyninf.primal.incumbent import set_label
 
 _NODE, _FACTOR, _FREE_ID, _CHECKPOINT = range(4)
 _FIXED_BYTES = 2**16  # the sums, histograms and numbers in a checkpoint, at most
+_UNTIDY_BYTES = 2**17  # a trail this short is not worth tidying
 
 
 class Mark:
     """A state that an engine can be rolled back to, for as long as this object is kept."""
 
 
-class _Place:
-    """A mark's checkpoint on the trail. It outlives the mark, so that its entry can be freed."""
+class _Place(NamedTuple):
+    """A mark's checkpoint on the trail, whose entry has the epoch as its index. It does not keep the mark alive."""
 
-    def __init__(self, mark: Mark, entry: int, epoch: int) -> None:
-        self.mark, self.entry, self.epoch = weakref.ref(mark), entry, epoch
+    mark: weakref.ref[Mark]
+    epoch: int
 
 
 @kernel
@@ -169,12 +174,12 @@ def fit_trail(core: Core, free_ids: int = 0, nodes: int = 0, factors: int = 0, s
 
 
 @entry
-def _begin(core: Core) -> tuple[int, int]:
+def _begin(core: Core) -> int:
     trail = core.trail
     trail.epoch = trail.last_epoch = trail.last_epoch + 1
-    _open_entry(trail, _CHECKPOINT, 0)
+    _open_entry(trail, _CHECKPOINT, trail.epoch)
     _copy_the_rest(core)
-    return trail.entry_count - 1, trail.epoch
+    return trail.epoch
 
 
 @inline
@@ -184,14 +189,14 @@ def _flag(dirty: Dirty, value: int) -> None:
 
 
 @entry
-def _undo(core: Core, first_entry: int, epoch: int) -> bool:
+def _undo(core: Core, epoch: int) -> bool:
     """Returns whether any compiled function has failed, before or since."""
     graph, trail, incumbent = core.graph, core.trail, core.incumbent
     nodes, factors, messages, failed = graph.node_count, graph.factor_count, graph.message_size, graph.failed_count
     _flag(core.dirty_nodes, 0)
     _flag(core.dirty_factors, 0)
     trail.restoring = 1
-    for index in range(trail.entry_count - 1, first_entry - 1, -1):
+    for index in range(trail.entry_count - 1, -1, -1):
         record = trail.entries[index]
         trail.cursor = record.at
         if record.kind == _NODE:
@@ -205,7 +210,10 @@ def _undo(core: Core, first_entry: int, epoch: int) -> bool:
             _copy(trail, as_bytes(span(graph.free_ids, record.index, 1)))
         else:
             _copy_the_rest(core)
-    trail.restoring, trail.entry_count, trail.epoch = 0, first_entry + 1, epoch
+            if record.index == epoch:
+                trail.entry_count = index + 1
+                break
+    trail.restoring, trail.epoch = 0, epoch
     _flag(core.dirty_nodes, 1)
     _flag(core.dirty_factors, 1)
     _clear_additions(core, nodes, factors, messages)
@@ -229,52 +237,86 @@ def _clear_additions(core: Core, nodes: int, factors: int, messages: int) -> Non
 
 
 def is_recording(core: Core) -> bool:
-    """Forgets what only dropped marks could return to."""
+    """Return whether any mark is kept, after forgetting what only dropped marks could return to."""
     trail, places = core.trail, core.trail.places
-    # Marks are dropped newest first, or one behind as in `mark = engine.checkpoint()` over and over.
-    for depth in (1, 2):
-        while len(places) > depth and places[-depth].mark() is None:
-            place = places.pop(-depth)
-            _cut_out(trail, place.entry, place.entry + 1, len(places) - depth + 1)
-            trail.epoch = places[-1].epoch
-    while places and places[0].mark() is None:
-        del places[0]
-        if places and 2 * places[0].entry > trail.entry_count:
-            _cut_out(trail, 0, places[0].entry, 0)
+    while places and places[-1].mark() is None:
+        places.pop()
     if not places:
-        trail.epoch = trail.entry_count = trail.cursor = 0
-    return bool(places)
+        trail.epoch = trail.entry_count = trail.cursor = trail.tidy_size = 0
+        return False
+    trail.epoch = places[-1].epoch
+    if trail.cursor > 2 * trail.tidy_size + _UNTIDY_BYTES:
+        _tidy(trail)
+    return True
 
 
-def _cut_out(trail: Trail, first: int, stop: int, first_moved: int) -> None:
-    """Remove a run of entries. The places from `first_moved` on lie after it."""
-    moved = trail.places[first_moved:]
-    del trail.places[first_moved:]  # Ctrl-C may end these marks, but must not leave them wrong
-    _slide(trail, first, stop)
-    for place in moved:
-        place.entry -= stop - first
-    trail.places.extend(moved)
+def _tidy(trail: Trail) -> None:
+    """From each kept mark to the next, keep only the first copy of each thing: a rollback ends on that one."""
+    trail.places[:] = [place for place in trail.places if place.mark() is not None]
+    kinds, indices = (trail.entries[name][: trail.entry_count] for name in ("kind", "index"))
+    is_checkpoint = kinds == _CHECKPOINT
+    marks_before = np.cumsum(is_checkpoint & np.isin(indices, [place.epoch for place in trail.places]))
+    things = (marks_before * 4 + kinds) * 2**31 + np.where(is_checkpoint, 0, indices)
+    firsts = np.sort(np.unique(things, return_index=True)[1])
+    _keep_entries(trail, firsts[marks_before[firsts] > 0])
 
 
 @entry
-def _slide(trail: Trail, first: int, stop: int) -> None:
-    at = trail.entries[first].at
-    distance = (trail.entries[stop].at if stop < trail.entry_count else trail.cursor) - at
-    trail.entry_count, trail.cursor = trail.entry_count - (stop - first), trail.cursor - distance
-    while at < trail.cursor:
-        size = min(distance, trail.cursor - at)
-        copy_bytes(span(trail.saved, at, size), span(trail.saved, at + distance, size))
-        at += size
-    for index in range(first, trail.entry_count):
-        record, later = trail.entries[index], trail.entries[index + stop - first]
-        record.kind, record.index, record.at = later.kind, later.index, later.at - distance
+def _keep_entries(trail: Trail, kept: Ints) -> None:
+    cursor = 0
+    for index in range(len(kept)):
+        old, new = trail.entries[kept[index]], trail.entries[index]
+        start = old.at
+        stop = trail.entries[kept[index] + 1].at if kept[index] + 1 < trail.entry_count else trail.cursor
+        new.kind, new.index, new.at = old.kind, old.index, cursor
+        distance, cursor = start - cursor, cursor + stop - start
+        while distance and start < stop:  # in pieces that do not overlap
+            size = min(distance, stop - start)
+            copy_bytes(span(trail.saved, start - distance, size), span(trail.saved, start, size))
+            start += size
+    trail.entry_count, trail.cursor, trail.tidy_size = len(kept), cursor, cursor
+
+
+class Saved(NamedTuple):
+    """Records of one type on the trail."""
+
+    at_every_byte: Records  # the trail, read as such a record from each offset
+    offsets: Ints
+
+    def read(self) -> Records:
+        return self.at_every_byte[self.offsets]
+
+    def write(self, records: Records) -> None:
+        self.at_every_byte[self.offsets] = records
+
+
+def saved_records(core: Core) -> dict[str, Saved]:
+    """Return all that refers to places in the graph's storage, so that `reclaim` can move what it refers to."""
+    trail = core.trail
+    if is_recording(core):
+        _tidy(trail)
+    entries = trail.entries[: trail.entry_count]
+    nodes, factors, checkpoints = (entries["at"][entries["kind"] == kind] for kind in (_NODE, _FACTOR, _CHECKPOINT))
+
+    def saved(dtype: np.dtype[Any], offsets: Ints) -> Saved:
+        return Saved(np.ndarray(max(len(trail.saved) + 1 - dtype.itemsize, 0), dtype, trail.saved, 0, (1,)), offsets)
+
+    orders = saved(FACTOR, factors).read()["order"]
+    slots = np.repeat(factors + FACTOR.itemsize, orders) + SLOT.itemsize * ranges(np.zeros_like(orders), orders)
+    return {
+        "nodes": saved(NODE, nodes),
+        "factors": saved(FACTOR, factors),
+        "slots": saved(SLOT, slots),
+        "cores": saved(Core.numbers, checkpoints),
+        "graphs": saved(Graph.numbers, checkpoints + Core.numbers.itemsize),
+    }
 
 
 def checkpoint(core: Core) -> Mark:
     is_recording(core)
     fit_trail(core)
     mark = Mark()
-    core.trail.places.append(_Place(mark, *_begin(core)))
+    core.trail.places.append(_Place(weakref.ref(mark), _begin(core)))
     return mark
 
 
@@ -291,7 +333,7 @@ def rollback(core: Core, depth: int) -> None:
     """To the mark at `depth`. It stays valid; newer ones do not."""
     places, graph = core.trail.places, core.graph
     del places[depth + 1 :]
-    if _undo(core, places[-1].entry, places[-1].epoch):  # a failure is marked where it happens, on or off the trail
+    if _undo(core, places[-1].epoch):  # a failure is marked where it happens, on or off the trail
         graph.failed_count, graph.first_failed = int(graph.factors["failed"][: graph.factor_count].sum()), NONE
 
 

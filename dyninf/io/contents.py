@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dyninf.model import Model, storage
+from dyninf.model import Model
+from dyninf.model.compaction import compacted
 from dyninf.model.graph import NONE
 from dyninf.model.view import GraphView
 
@@ -38,7 +39,7 @@ def are_alike(first: GraphView, second: GraphView) -> bool:
 def _definition(view: GraphView) -> list[Any]:
     """All that decides the energy of a labelling."""
     graph = view._graph
-    fields = storage.compacted(graph)[0]
+    fields = compacted(graph)[0]
     columns = {
         "nodes": ("count", "clamp"),
         "factors": ("order", "weight", "potential"),

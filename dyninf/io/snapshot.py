@@ -18,6 +18,7 @@ from dyninf.io.dense import products
 from dyninf.io.potentials import pack_mixed
 from dyninf.model import Model, checks, storage
 from dyninf.model.arrays import starts_of
+from dyninf.model.compaction import compacted
 from dyninf.model.graph import NONE, Graph
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import COMPILED, POTTS, TABLE, Packed
@@ -55,7 +56,7 @@ def contents_of(core: Core, published: Row) -> dict[str, Any]:
     graph, dual, agenda, count = core.graph, core.dual, core.agenda, core.graph.node_count
     if (graph.factors["kind"][: graph.factor_count] == COMPILED).any():
         raise ValueError("an engine with a Compiled potential cannot be saved: a snapshot holds no code")
-    fields, kept_messages = storage.compacted(graph)
+    fields, kept_messages = compacted(graph)
     nodes, factors, potentials = fields["nodes"], fields["factors"], fields["potentials"]
     links = np.empty(len(fields["slots"]), np.int64)
     _list_links(Graph(nodes=nodes, slots=fields["slots"]), links)

@@ -1,11 +1,11 @@
 """Writing to a `Graph`. Arguments are valid by now, and each change is one kernel call."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dyninf._jit import Callbacks, Floats, Ints, Records, as_bytes, chain, copy_bytes, entry, inline, kernel, span
-from dyninf.model.arrays import ranges, starts_of
+from dyninf.model.arrays import ranges
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import COMPILED, POTTS, Packed, forget_failures, is_unbounded
@@ -350,32 +350,6 @@ def _unlink_factors(graph: Graph, factors: Ints, nodes: Ints) -> None:
 
 
 def footprint(graph: Graph) -> int:
-    """The entries stored, live or not. It is also what `compacted` costs."""
+    """The entries stored, live or not. It is also what compacting costs."""
     links = max(graph.message_size, graph.slot_count)  # compiled factors have slots, but no messages
     return graph.node_count + graph.factor_count + links + graph.potential_count + graph.table_size
-
-
-def compacted(graph: Graph) -> tuple[dict[str, Any], Ints]:
-    """The fields of `graph` without what edits left behind, and which message entries they keep."""
-    nodes, factors = graph.nodes[: graph.node_count].copy(), graph.factors[: graph.factor_count].copy()
-    kept_slots = ranges(factors["first_slot"], factors["order"])
-    slots = graph.slots[kept_slots]
-    kept_messages = ranges(slots["at"], slots["count"])
-    renumbered = np.full(graph.slot_count + 1, NONE)  # the extra entry maps NONE to itself
-    renumbered[kept_slots] = np.arange(len(slots))
-    slots["at"], slots["next"] = starts_of(slots["count"])[:-1], renumbered[slots["next"]]
-    nodes["first_slot"], factors["first_slot"] = renumbered[nodes["first_slot"]], starts_of(factors["order"])[:-1]
-    nodes["first_link"] = renumbered[nodes["first_link"]]
-
-    live = factors["potential"] != NONE
-    kept_potentials, factors["potential"][live] = np.unique(factors["potential"][live], return_inverse=True)
-    potentials = graph.potentials[kept_potentials]
-    tables = graph.tables[ranges(potentials["at"], potentials["entries"])]
-    potentials["at"] = starts_of(potentials["entries"])[:-1]
-    compiled = potentials["kind"] == COMPILED
-    kept_callbacks, potentials["callback"][compiled] = np.unique(potentials["callback"][compiled], return_inverse=True)
-    callbacks = Callbacks(tuple(graph.callbacks.members[index] for index in kept_callbacks))
-
-    arrays = {"nodes": nodes, "factors": factors, "slots": slots, "potentials": potentials, "tables": tables}
-    counts = {_USED[name]: len(array) for name, array in arrays.items()}
-    return {**arrays, **counts, "message_size": len(kept_messages), "callbacks": callbacks}, kept_messages

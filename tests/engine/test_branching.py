@@ -1,9 +1,12 @@
 """Branches, marks, cutoffs and label bounds, on models too large for the stateful machine."""
 
+import collections
+
 import numpy as np
 import pytest
 
 import dyninf
+from dyninf.model.storage import footprint
 from tests.support import checks, examples
 
 pytestmark = pytest.mark.boundscheck
@@ -60,15 +63,15 @@ def test_a_branch_records_only_what_it_touches():
 @pytest.mark.parametrize("rolling_back", [False, True])
 def test_marks_that_are_dropped_free_their_records(engine, rolling_back):
     sizes = []
-    for step in range(200):
+    for step in range(1000):
         mark = engine.checkpoint()
         engine.set_unaries(step % 9, [0, step])
         if rolling_back:
             engine.rollback(mark)
         sizes.append(engine._core.trail.cursor)
-    assert max(sizes[100:]) <= 2 * max(sizes[:10])
+    assert max(sizes[500:]) <= 1.1 * max(sizes[:100])
     engine.rollback(mark)
-    assert engine.unaries(1)[1] != 199
+    assert engine.unaries(0)[1] != 999
 
 
 def test_marks_that_cannot_be_used_are_refused(engine):
@@ -105,12 +108,48 @@ def test_label_bounds_are_exact_at_the_centre_of_a_star():
 def test_branches_and_marks_inside_a_branch_leave_nothing_behind(engine):
     sizes, twin = [], engine.copy()
     with engine.branch():
-        for _ in range(50):
+        for _ in range(500):
             with engine.branch():
                 engine.clamp(0, 1)
             mark = engine.checkpoint()
             engine.clamp(1, 1)
             engine.rollback(mark)
             sizes.append(engine._core.trail.cursor)
-    assert sizes[-1] == sizes[5]
+    assert max(sizes[250:]) <= 1.1 * max(sizes[:50])
     checks.check_same_state(engine, twin)
+
+
+def churn(engine, rng):
+    """Edits that leave storage behind, and keep the model's size."""
+    replaced = rng.choice(engine.factors, 12, replace=False)
+    scopes = engine.scopes(replaced[:6])
+    engine.remove_factors(replaced[:6])
+    engine.add_factors(scopes[:, ::-1], dyninf.Table(rng.random((6, 5, 5))))
+    engine.set_potential(replaced[6:], dyninf.Table(rng.random((6, 5, 5))))
+    engine.set_unaries(rng.integers(engine.n_nodes), rng.random(5))
+
+
+@pytest.mark.parametrize("keeps_first", [False, True])
+@pytest.mark.parametrize("recent", [0, 1, 4])
+def test_kept_marks_hold_only_the_storage_that_they_can_return_to(keeps_first, recent):
+    rng, sizes = np.random.default_rng(recent), []
+    engine = dyninf.Engine(dyninf.grid(examples.blocks(6, 6, 5), dyninf.Potts(), 0.3))
+    engine.solve()
+    first = [(engine.checkpoint(), engine.copy())] if keeps_first else []
+    latest = collections.deque(maxlen=recent)
+    for _ in range(400):
+        latest.append((engine.checkpoint(), engine.copy()))
+        churn(engine, rng)
+        engine.solve(callback=checks.stop_after(2))
+        sizes.append((footprint(engine._graph), engine._core.trail.cursor))
+    assert (np.max(sizes[300:], axis=0) <= 1.3 * np.max(sizes[:100], axis=0)).all()
+    for mark, twin in reversed([*first, *latest]):
+        for _ in range(2):
+            engine.rollback(mark)
+            for labels in rng.integers(5, size=(5, 36)):
+                assert engine.energy(labels) == twin.energy(labels)
+            np.testing.assert_array_equal(engine.scopes(), twin.scopes())
+            np.testing.assert_array_equal(engine.beliefs(), twin.beliefs())
+            assert engine.solve(exact=True).energy == pytest.approx(twin.copy().solve(exact=True).energy)
+            for _ in range(30):
+                churn(engine, rng)
