@@ -22,10 +22,11 @@ def history_of(dual: Dual, node: int) -> Ints32:
 
 
 @inline
-def _cautious_belief(dual: Dual, node: int) -> Floats:
+def _cautious_belief(dual: Dual, node: int, origin: float, scratch: Floats) -> Floats:
+    """Return the node's belief minus `origin`, in `scratch`, after paying for its rounding."""
     graph = dual.graph
-    belief = span(dual.belief, 0, graph.nodes[node].count)
-    belief[:] = unary_of(graph, node)
+    belief = span(scratch, 0, graph.nodes[node].count)
+    belief[:] = unary_of(graph, node) - origin
     for slot in chain(graph.slots, graph.nodes[node].first_slot):
         message = message_at(dual, slot)
         belief[:] = belief - message - abs(message) * _ROUNDING_CHARGE
@@ -36,21 +37,34 @@ def _cautious_belief(dual: Dual, node: int) -> Floats:
 @kernel
 def excess_over_height(dual: Dual, node: int) -> Floats:
     """For a node whose height is current and finite. In scratch."""
-    belief = _cautious_belief(dual, node)
+    belief = _cautious_belief(dual, node, 0.0, dual.belief)
     belief[:] = belief - dual.node_heights[node]
     return belief
 
 
 @kernel
+def _residue(dual: Dual, node: int, height: float) -> float:
+    """Return what rounding took from a huge height. With the height taken off first, the small terms survive."""
+    return lowest(_cautious_belief(dual, node, height, dual.marginal))
+
+
+@inline
+def set_node_height(dual: Dual, node: int, height: float) -> None:
+    set_height(dual, dual.node_heights, node, height)
+    residue = _residue(dual, node, height) if dual.huge < abs(height) < math.inf else 0.0
+    set_height(dual, dual.height_residues, node, residue)
+
+
+@kernel
 def rescore_node(dual: Dual, node: int) -> Floats:
     """Update the node's height and label history. Returns its belief, in scratch."""
-    belief = _cautious_belief(dual, node)
+    belief = _cautious_belief(dual, node, 0.0, dual.belief)
     height, history = lowest(belief), history_of(dual, node)
     for age in range(len(history) - 1, 0, -1):
         history[age] = history[age - 1]
     if belief[history[0]] != height:
         history[0] = argmin(belief)
-    set_height(dual, dual.node_heights, node, height)
+    set_node_height(dual, node, height)
     return belief
 
 
@@ -67,6 +81,8 @@ def rescore_factor(dual: Dual, factor: int) -> None:
         marginal = span(dual.marginal, 0, graph.slots[last].count)
         min_marginal(graph, factor, rows_of(graph, factor, dual.messages), last, marginal)
         height = lowest(marginal + message_at(dual, last))
+        if dual.huge < abs(height) < math.inf:  # rounded up, it would hide a gap elsewhere
+            height -= abs(height) * _ROUNDING_CHARGE
     set_height(dual, dual.factor_heights, factor, height)
 
 

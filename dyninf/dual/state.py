@@ -23,10 +23,12 @@ class Dual(Struct):
     graph: Graph
     messages: Floats  # always finite
     node_heights: Floats
+    height_residues: Floats  # what rounding took from each node's height, if that is huge; else 0
     factor_heights: Floats
     minima: Ints  # running sum of the heights
     gain: float  # their finite changes, since the engine last cleared it
     never: float  # stands for +inf in a message: it is above any finite difference in energy
+    huge: float  # the rounding of a term larger than this could hide a gap that matters
 
     history: Ints32  # each node's latest best labels, newest first
     history_size: int
@@ -50,7 +52,7 @@ def fit_dual(dual: Dual, nodes: int, factors: int, message_size: int, longest_ro
     dual.reserve_scratch("kept_beliefs", min(nodes * longest_row, tuning.REGION_FOOTPRINT))
     dual.reserve("factor_heights", factors)
     dual.reserve("history", nodes * dual.history_size)
-    for name in ("node_heights", "sent", "newest"):
+    for name in ("node_heights", "height_residues", "sent", "newest"):
         dual.reserve(name, nodes)
     for name in ("belief", "marginal", "rows"):
         dual.reserve(name, longest_row)

@@ -12,7 +12,7 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf.dual.stream import new_stream
-from dyninf.engine.core import EDITED, SOLVED, Core
+from dyninf.engine.core import EDITED, SOLVED, Core, raise_bound
 from dyninf.engine.cutting import Cutting
 from dyninf.engine.dirty import forget_dirty, rescore_dirty
 from dyninf.engine.rounds import AUTO
@@ -55,10 +55,10 @@ class Bulk:
         """Afterwards nothing is stale or dirty."""
         core = self._core
         if core.stale:
-            bound = core.bound if self._is_unedited() else -math.inf
+            known = (core.bound, core.gap) if self._is_unedited() else (-math.inf, math.inf)
             self._take_back_messages()
             rescore_dirty(core)
-            core.bound = min(max(core.bound, bound), core.energy)
+            raise_bound(core, *known)
         else:
             rescore_dirty(core)
 

@@ -11,19 +11,22 @@ from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, entry, inline, ker
 from dyninf.dual.compact import Compact, fit_compact
 from dyninf.dual.forests import Forest, fit_forest
 from dyninf.dual.region import Region, fit_region
+from dyninf.dual.scores import factor_gap, node_gap
 from dyninf.dual.state import Dual, fit_dual, new_dual
 from dyninf.engine.agenda import Agenda, fit_agenda
 from dyninf.engine.ledger import Ledger, new_ledger
-from dyninf.model.graph import Graph
+from dyninf.model.graph import NONE, Graph
 from dyninf.model.scale import sum_from_above, typical_differences
 from dyninf.model.storage import footprint
-from dyninf.model.sums import value_of
+from dyninf.model.sums import difference, value_of
 from dyninf.primal.chance import new_chance
 from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
 from dyninf.primal.neighbourhoods import Neighbourhood
 
-# "Optimal" means energy - bound <= 1e-7 s + 1e-14 S, with S the sum of the sizes of the terms.
-_SCALE_TOLERANCE, SIZE_TOLERANCE = 1e-7, 1e-14
+# A proof may leave a gap of 1e-7 s + 1e-14 S, with S the sum of the sizes of the terms. So that huge costs which
+# every good labelling pays do not loosen that, S is at most _HUGE s for each term.
+_SCALE_TOLERANCE, SIZE_TOLERANCE, _HUGE = 1e-7, 1e-14, 1e4
+_READING_ERROR = 2.0**-51  # of S: how far the difference of the rounded energy and bound can be from the true one
 
 EDITED, SOLVED = 1, 2  # a stale core: its costs are new, or a whole-model solver has its energy and bound
 
@@ -91,7 +94,10 @@ class Core(Struct):
     negligible: float  # gaps this small cannot, even all together, stop a proof
     energy: float
     bound: float  # the best since the last edit
-    tolerance: float
+    gap: float  # the most that any labelling can be better by; more accurate than energy minus bound
+    tolerance: float  # the largest gap that is a proof
+    size: float  # S
+    loose_term: int  # where `_is_tight` last found a gap: a node, or a factor after all nodes; NONE if nowhere
 
     region: Region  # scratch from here on
     forest: Forest
@@ -108,6 +114,7 @@ def new_core(graph: Graph, schedule: int, history_size: int, fusing: bool, seed:
         agenda=Agenda(),
         trail=Trail(),
         cutoff=math.inf,
+        gap=math.inf,
         stale=EDITED,
         ledger=new_ledger(),
         near=Neighbourhood(dual=dual, chance=new_chance(seed)),
@@ -151,7 +158,7 @@ def measure_costs(core: Core) -> None:
     graph = core.graph
     core.scale, core.finest_scale = typical_differences(graph.typical, graph.node_count)
     core.ceiling = 2 * sum_from_above(graph.sizes) + core.scale
-    core.dual.never = 8 * core.ceiling
+    core.dual.never, core.dual.huge = 8 * core.ceiling, _HUGE * core.finest_scale
     core.negligible = 0.25 * _SCALE_TOLERANCE * core.finest_scale / (1 + graph.node_count + graph.factor_count)
 
 
@@ -160,28 +167,80 @@ def inflated_above(core: Core) -> float:
     return min(tuning.INFLATED * core.scale, core.ceiling)
 
 
+@inline
+def forget_proof(core: Core) -> None:
+    core.bound, core.gap, core.loose_term = -math.inf, math.inf, max(core.loose_term, 0)
+
+
 @entry
 def read_sums(core: Core) -> None:
-    """Bring `energy`, `bound` and `tolerance` up to date. Nothing may be dirty."""
+    """Bring `energy`, `bound`, `gap` and `tolerance` up to date. Nothing may be dirty."""
     minima = -math.inf if core.graph.unbounded_count else value_of(core.dual.minima)
-    core.energy, size = value_of(core.incumbent.energy), value_of(core.incumbent.size)
-    if 0 < core.bound - core.energy <= SIZE_TOLERANCE * size:  # they differ by rounding, and the bound must not fall
+    core.energy, core.size = value_of(core.incumbent.energy), value_of(core.incumbent.size)
+    if (
+        0 < core.bound - core.energy <= SIZE_TOLERANCE * core.size
+    ):  # they differ by rounding, and the bound must not fall
         core.energy = core.bound
-    core.bound = min(max(core.bound, minima if minima <= core.ceiling else math.inf), core.energy)
+    raise_bound(core, minima if minima <= core.ceiling else math.inf, above_minima(core))
     # Half of s, since the largest difference in a row stands for its typical one.
-    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + SIZE_TOLERANCE * size
+    core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + SIZE_TOLERANCE * min(core.size, ordinary_size(core))
+
+
+@inline
+def ordinary_size(core: Core) -> float:
+    """Return the most that the sizes of the terms add up to if none is huge."""
+    return core.dual.huge * (core.graph.node_count + core.graph.factor_count)
+
+
+@inline
+def above_minima(core: Core) -> float:
+    """Return the energy minus the sum of minima, with no digits lost to huge costs that are in both."""
+    return math.inf if core.graph.unbounded_count else difference(core.incumbent.energy, core.dual.minima)
+
+
+@entry
+def raise_bound(core: Core, bound: float, gap: float) -> None:
+    """Take in a `bound`, and a `gap` known to more digits than that (or inf), where they are better."""
+    core.bound = min(max(core.bound, bound), core.energy)
+    if core.energy < math.inf:
+        core.gap = min(core.gap, gap, core.energy - core.bound + _READING_ERROR * core.size)
 
 
 @inline
 def is_proved(core: Core) -> bool:
     """Optimal, or infeasible."""
-    return core.bound == math.inf or core.energy - core.bound <= core.tolerance
+    return core.bound == math.inf or core.gap <= core.tolerance
 
 
 @inline
 def is_settled(core: Core) -> bool:
     """Proved, with so much to spare that the gaps left can be forgotten and later edits still be proved."""
-    return core.bound == math.inf or core.energy - core.bound <= core.tolerance / 8
+    return core.bound == math.inf or core.gap <= core.tolerance / 8
+
+
+def is_optimal(core: Core) -> bool:
+    """Return whether the labelling is proved, or would be but for the rounding of huge factors and messages."""
+    if core.gap <= core.tolerance:
+        return True
+    return not core.stale and core.gap <= core.tolerance + SIZE_TOLERANCE * core.size and _is_tight(core)
+
+
+@entry
+def _is_tight(core: Core) -> bool:
+    """Return whether no term has a gap beyond its own rounding, so that a huge one excuses no other.
+
+    The search starts at the gap that it found last, which an edit elsewhere leaves in place.
+    """
+    nodes, labels = core.graph.node_count, core.incumbent.labels
+    terms = nodes + core.graph.factor_count
+    for step in range(terms if core.loose_term != NONE else 0):
+        term = (core.loose_term + step) % terms
+        gap = node_gap(core.dual, term, labels[term]) if term < nodes else factor_gap(core.dual, term - nodes, labels)
+        if gap > core.tolerance / terms:
+            core.loose_term = term
+            return False
+    core.loose_term = NONE
+    return True
 
 
 @inline

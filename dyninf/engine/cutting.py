@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 
 from dyninf import tuning
+from dyninf._jit import Ints
 from dyninf.engine.core import SIZE_TOLERANCE, Core
 from dyninf.engine.dirty import take_labelling
 from dyninf.lanes import Lanes
 from dyninf.model.graph import NONE
-from dyninf.model.sums import value_of
+from dyninf.model.sums import difference, value_of
 from dyninf.primal.cut import ROUNDING, Share, join_parts, load_costs, new_cut, read_cut, write_messages
 from dyninf.primal.maxflow import push_flow
 from dyninf.primal.parts import separate
@@ -33,7 +34,8 @@ class Cutting:
 
     def load(self, bound: float) -> bool:
         """`bound` is one known for these costs; if it is finite, so is the core's energy current."""
-        self._energy, self._bound = self._core.energy if bound > -math.inf else math.inf, bound
+        self._energy, self._bound = self._core.incumbent.energy.copy() if bound > -math.inf else None, bound
+        self._gap = self._core.gap if bound > -math.inf else math.inf
         self._plain_turns -= 1
         self._leeway = _LEEWAY if bound == -math.inf else 1  # else the engine has had its turn
         return self._load()
@@ -69,12 +71,15 @@ class Cutting:
         self._has_flow = False  # should Ctrl-C cut the reading short
         is_maximal = self._push(work if may_work else 0)
         energy, left = self._read()
+        if not is_maximal:  # a huge factor's rounding must not excuse the flow that is still to be found
+            core.tolerance = 0.0
         self._has_flow, self.is_spent = True, is_maximal
-        if energy < self._energy:
+        if self._energy is None or difference(energy, self._energy) < 0:
             take_labelling(core, self._cut.labels)
             self._energy = energy
-        self._bound = min(max(self._bound, energy - left), self._energy)
-        core.energy, core.bound = self._energy, self._bound
+        core.energy, self._gap = value_of(self._energy), min(self._gap, left)
+        self._bound = min(max(self._bound, value_of(energy) - left - 4 * ROUNDING * core.size), core.energy)
+        core.bound, core.gap = self._bound, self._gap
         if not is_maximal and hurried:
             self._plain_turns = 0  # the next solve goes on from this flow
         if is_maximal and left > self._leeway * core.tolerance and not self._is_plain:  # rounding has spoilt it
@@ -94,15 +99,15 @@ class Cutting:
         """`work` is for each thread."""
         return push_flow(part.search, work // math.ceil(len(self._parts) / self._lanes.count))
 
-    def _read(self) -> tuple[float, float]:
-        """The energy of the cut's labels, and the most by which it can be above the optimum."""
+    def _read(self) -> tuple[Ints, float]:
+        """The energy of the cut's labels as a running sum, and the most by which it can be above the optimum."""
         core, shares = self._core, self._shares
         read_cut(self._seam)
         self._in_parts(read_cut)
-        size, terms = sum(share.size for share in shares), core.graph.node_count + core.graph.factor_count
-        core.tolerance = SIZE_TOLERANCE * size
+        core.size, terms = sum(share.size for share in shares), core.graph.node_count + core.graph.factor_count
+        core.tolerance = SIZE_TOLERANCE * sum(share.size_at_stake for share in shares)
         left = sum(share.gap * (1 + 2 * ROUNDING * terms) + _MESSAGE_ROUNDING * share.traffic for share in shares)
-        return value_of(sum((part.energy for part in self._parts), self._seam.energy)), left + 4 * ROUNDING * size
+        return sum((part.energy for part in self._parts), self._seam.energy), left
 
     def write_messages(self) -> None:
         write_messages(self._cut, self._seam.corners)

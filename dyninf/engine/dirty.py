@@ -1,11 +1,9 @@
 """Edits mark nodes and factors dirty. Only those are scored again, and only a gap wakes them."""
 
-import math
-
 from dyninf._jit import Ints, Ints32, argmin, chain, entry, highest, inline, kernel, span
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
 from dyninf.engine.agenda import dismiss_all, requeue, start_afresh
-from dyninf.engine.core import Core, Dirty, inflated_above, measure_costs, read_sums
+from dyninf.engine.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums
 from dyninf.engine.trail import remember_factor, remember_node
 from dyninf.model.graph import node_cost, rows_of, slots_of
 from dyninf.model.potentials import factor_cost
@@ -163,7 +161,8 @@ def rescore_dirty(core: Core) -> None:
         return
     measure_costs(core)
     start_afresh(core.agenda)
-    core.bound, core.sleepers_are_stuck = -math.inf, 0
+    forget_proof(core)
+    core.sleepers_are_stuck = 0
     for node in range(core.known_nodes, graph.node_count):
         _add(nodes, node)
     while nodes.count or factors.count:

@@ -11,11 +11,11 @@ from dyninf._jit import Ints32, Struct, entry, kernel, span
 from dyninf.dual.region import Region, fit_region
 from dyninf.dual.state import fit_dual, new_dual
 from dyninf.engine.agenda import take_whole_graph
-from dyninf.engine.core import Core, is_proved, read_sums
+from dyninf.engine.core import Core, above_minima, is_proved, read_sums
 from dyninf.engine.dirty import wake_around
 from dyninf.engine.ledger import DESCENT, QPBO, RESTART, grant, next_arm, record
 from dyninf.engine.trail import remember_node
-from dyninf.model.sums import infinite_terms, value_of
+from dyninf.model.sums import infinite_terms
 from dyninf.primal.annealing import Annealer, anneal, fit_annealer
 from dyninf.primal.chance import below, uniform
 from dyninf.primal.elimination import carry_out
@@ -149,9 +149,7 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
     near.most_variables = min(int(work / work_each) + 2, tuning.MOST_MOVE_VARIABLES)
     near.ball_size = max(near.most_variables >> 3 * below(near.chance, 2), 24)
     near.most_entries = work // 16
-    near.negligible, near.total_gap = core.negligible, math.inf
-    if core.energy < math.inf and not core.graph.unbounded_count:
-        near.total_gap = core.energy - value_of(core.dual.minima)
+    near.negligible, near.total_gap = core.negligible, above_minima(core) if core.energy < math.inf else math.inf
     shop.move.rotation = below(near.chance, 1024)
     gather(near, shop.move, core.scale)
     shop.work += near.work + 1000

@@ -4,17 +4,23 @@ import math
 from collections.abc import Callable
 
 from dyninf import tuning
-from dyninf._jit import clock
+from dyninf._jit import Ints, clock
 from dyninf.engine.bulk import Bulk, WholeSolver
-from dyninf.engine.core import EDITED, SOLVED, Core
+from dyninf.engine.core import EDITED, SOLVED, Core, is_optimal
 from dyninf.engine.crew import Crew
 from dyninf.engine.dirty import take_from, wake_all_gaps
 from dyninf.engine.refining import fusing_everywhere, loopy_proposals
 from dyninf.engine.result import Progress, Status
 from dyninf.engine.rounds import AUTO, ENDLESS, run_reference
 from dyninf.model.potentials import check_failures
+from dyninf.model.sums import difference
 
 Callback = Callable[[Progress], object]
+
+
+def _has_improved(core: Core, energy: Ints) -> bool:
+    """Compare with an earlier running sum exactly, since huge costs could hide a gain in the rounded energy."""
+    return core.energy < math.inf and difference(energy, core.incumbent.energy) > 0
 
 
 class Run:
@@ -53,7 +59,7 @@ class Run:
         near_enough, cut_off = progress.gap <= self.gap, progress.bound >= core.cutoff
         if busy and not (near_enough or cut_off or stop or clock() - self.started >= self.time_limit):
             return None
-        if progress.energy - progress.bound <= core.tolerance:
+        if is_optimal(core):
             return "optimal"
         if cut_off:
             return "cutoff"
@@ -159,10 +165,10 @@ class Run:
             take_from(self.core, labels)
         idle_turns, sleepers_woken = 0, False
         while idle_turns < tuning.IMPROVING_PATIENCE or self.time_limit < math.inf:
-            energy = self.core.energy
+            energy = self.core.incumbent.energy.copy()
             with fusing_everywhere(self.core, tuning.IMPROVING_ALLOWANCE):
                 status = self.settle()
-            idle_turns = idle_turns + 1 if self.core.energy == energy else 0
+            idle_turns = 0 if _has_improved(self.core, energy) else idle_turns + 1
             if status == "stalled" and idle_turns:
                 status = search()
             if status == "stalled" and idle_turns > 1 and not sleepers_woken:  # for better proposals

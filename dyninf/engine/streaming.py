@@ -144,6 +144,6 @@ class Streaming:
 
     def _read_sums(self) -> None:
         core = self._core
-        core.energy, core.tolerance = value_of(core.incumbent.energy), 0.0
+        core.energy, core.gap = value_of(core.incumbent.energy), math.inf
         bound = self._offset + self._heights
         core.bound = min(max(core.bound, bound), math.nextafter(core.energy, -math.inf))

@@ -51,6 +51,7 @@ def _copy_node(core: Core, node: int) -> None:
     _copy(trail, as_bytes(unary_of(graph, node)))
     _copy(trail, span(graph.forbidden, record.at, record.count))
     _copy(trail, as_bytes(span(dual.node_heights, node, 1)))
+    _copy(trail, as_bytes(span(dual.height_residues, node, 1)))
     _copy(trail, as_bytes(history_of(dual, node)))
     _copy(trail, as_bytes(span(dual.sent, node, 1)))
     _copy(trail, as_bytes(span(core.agenda.efforts, node, 1)))
@@ -154,7 +155,7 @@ def _remember_links(core: Core, nodes: Ints, factors: Ints) -> None:
 def _room_needed(core: Core) -> tuple[int, int, bool]:
     """Bytes and entries, were everything touched after one more checkpoint; and whether they are there."""
     graph, trail = core.graph, core.trail
-    size = trail.cursor + _FIXED_BYTES + graph.node_count * (144 + 4 * core.dual.history_size) + 9 * graph.unary_size
+    size = trail.cursor + _FIXED_BYTES + graph.node_count * (168 + 4 * core.dual.history_size) + 9 * graph.unary_size
     size += 64 * graph.factor_count + 24 * graph.slot_count + 8 * graph.message_size
     entries = trail.entry_count + graph.node_count + graph.factor_count + 1
     has_epochs = graph.node_count <= len(trail.node_epochs) and graph.factor_count <= len(trail.factor_epochs)
@@ -166,7 +167,7 @@ def fit_trail(core: Core, free_ids: int = 0, nodes: int = 0, factors: int = 0, s
     trail = core.trail
     needed, entries, enough = _room_needed(core)
     if not enough or free_ids or nodes or factors:
-        extra = 4 * free_ids + nodes * (144 + 4 * core.dual.history_size) + 64 * factors + 24 * size
+        extra = 4 * free_ids + nodes * (168 + 4 * core.dual.history_size) + 64 * factors + 24 * size
         trail.reserve("saved", needed + extra, trail.cursor)
         trail.reserve("entries", entries + free_ids + nodes + factors, trail.entry_count)
         trail.reserve("node_epochs", core.graph.node_count + nodes)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints32, span
-from dyninf.engine.core import is_proved
+from dyninf._jit import Bytes, Ints, Ints32, span
+from dyninf.engine.core import SIZE_TOLERANCE, is_proved, raise_bound
 from dyninf.engine.dirty import offer
 from dyninf.engine.refining import fusing_everywhere
 from dyninf.engine.result import Status
@@ -15,7 +15,7 @@ from dyninf.engine.solving import Run
 from dyninf.exact import extraction
 from dyninf.exact.search import Search
 from dyninf.model.graph import NONE
-from dyninf.model.sums import value_of
+from dyninf.model.sums import difference, value_of
 from dyninf.primal.chance import Chance
 from dyninf.primal.move import Move
 
@@ -76,6 +76,11 @@ class Proof:
         """Only labellings under this matter."""
         return min(self.core.energy, self.core.cutoff + 2 * self.slack)
 
+    def goal_above(self, total: Ints) -> float:
+        """Return `goal` minus a running sum, with no digits lost to huge costs that are in both."""
+        cutoff = self.core.cutoff + 2 * self.slack - value_of(total) if self.core.cutoff < math.inf else math.inf
+        return min(difference(self.core.incumbent.energy, total), cutoff)
+
     def steps(self) -> Iterator[None]:
         """Search all labellings, in parts where one problem cannot hold them. Yields after bounded work."""
         core, graph = self.core, self.core.graph
@@ -93,8 +98,8 @@ class Proof:
             node = source.too_wide
             if node == NONE:
                 yield from self.search(source, is_last=not parts)
-                height = self.goal - value_of(source.constant)
-                if math.inf > height * _ROUNDING > max(core.tolerance, self.slack):  # huge costs cancel
+                error = self.goal_above(source.constant) * _ROUNDING
+                if math.inf > error > max(core.tolerance + SIZE_TOLERANCE * core.size, self.slack):  # huge costs cancel
                     node = source.roughest
             if node != NONE:
                 second = self.row_of(live, node).copy()
@@ -102,9 +107,11 @@ class Proof:
                 parts += [[*splits, (node, second - first)], [*splits, (node, first)]]
             if parts:
                 yield
-        self.raise_bound(self.goal - self.slack)
-        if self.goal < core.energy:
-            self.raise_bound(core.cutoff)
+        raise_bound(core, self.goal - self.slack, math.inf)
+        if core.energy < math.inf and self.goal_above(core.incumbent.energy) == 0:
+            raise_bound(core, -math.inf, self.slack)
+        else:
+            raise_bound(core, core.cutoff, math.inf)
 
     def row_of(self, live: Bytes, node: int) -> Bytes:
         record = self.core.graph.nodes[node]
@@ -112,8 +119,8 @@ class Proof:
 
     def live_labels(self, splits: list[tuple[int, Bytes]]) -> Bytes:
         core, live = self.core, np.empty(self.core.graph.unary_size, np.uint8)
-        minima = -math.inf if core.graph.unbounded_count else value_of(core.dual.minima)
-        extraction.mark_live(core.dual, self.goal - minima + _ROUNDING * abs(minima) + core.tolerance, live)
+        gap = math.inf if core.graph.unbounded_count else self.goal_above(core.dual.minima)
+        extraction.mark_live(core.dual, gap * (1 + _ROUNDING) + core.tolerance, live)
         for node, allowed in splits:
             self.row_of(live, node)[:] &= allowed
         return live
@@ -123,9 +130,9 @@ class Proof:
         while not extraction.add_factors(source, problem, tuning.LONGEST_CALL_WORK):
             yield
         constant = value_of(source.constant)
-        if constant >= self.goal:
+        if (limit := self.goal_above(source.constant)) <= 0:
             return
-        search = Search(problem, self.goal - constant, self.slack, Chance(state=self.core.near.chance.state))
+        search = Search(problem, limit, self.slack, Chance(state=self.core.near.chance.state))
         while True:
             before = search.shared.work
             is_over = search.advance(tuning.LONGEST_CALL_WORK)
@@ -133,16 +140,13 @@ class Proof:
             self.take(problem, search.news())
             if is_over:
                 return
-            search.lower_limit(self.goal - constant)
+            search.lower_limit(self.goal_above(source.constant))
             if is_last and search.bound() < math.inf:
                 height = search.bound() * (1 - _ROUNDING) - self.slack
-                self.raise_bound(min(constant + height, self.goal - self.slack))
+                raise_bound(self.core, min(constant + height, self.goal - self.slack), math.inf)
             yield
 
     def take(self, problem: Move, choices: Ints32 | None) -> None:
         if choices is not None:
             count = self.core.graph.node_count
             offer(self.core, problem.labels[problem.variables["at"][:count] + choices[:count]])
-
-    def raise_bound(self, bound: float) -> None:
-        self.core.bound = min(max(self.core.bound, bound), self.core.energy)

@@ -17,7 +17,7 @@ import numpy as np
 from dyninf.io.atomic import replacing
 from dyninf.io.streams import FormatError
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"dyninf snapshot\n"
 _START, _CHECKSUM = struct.Struct(f"<{len(_MAGIC)}sIQ"), struct.Struct("<I")
 _TYPES = ("<f8", "<i8", "<i4", "<i2", "|i1", "|u1")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dyninf._jit import Floats, Ints, Row, chain, entry
+from dyninf.dual.scores import set_node_height
 from dyninf.dual.state import set_height
 from dyninf.engine.core import Core, new_core, read_sums
 from dyninf.engine.dirty import rescore_dirty
@@ -35,6 +36,7 @@ def _numbers(core: Core) -> dict[str, tuple[Any, ...]]:
         "core": (
             core,
             "bound",
+            "gap",
             "obstacle",
             "sleepers_are_stuck",
             "stuck_gap",
@@ -110,7 +112,7 @@ class Contents:
     """What a file holds. Each getter raises ValueError unless the value is one that the engine can take."""
 
     def __init__(self, values: dict[str, Any]) -> None:
-        self._values = values
+        self._values = {"core.gap": math.inf} | values  # format 1 has only the bound, which implies a gap
 
     def get(self, name: str) -> Any:
         if name not in self._values:
@@ -225,7 +227,7 @@ def _restore(core: Core, labels: Ints, published: Ints, node_heights: Floats, fa
         core.incumbent.labels[node] = core.incumbent.proposal[node] = labels[node]
         if node >= len(published) or published[node] != labels[node]:
             set_label(core.incumbent, node, labels[node])
-        set_height(core.dual, core.dual.node_heights, node, node_heights[node])
+        set_node_height(core.dual, node, node_heights[node])
     for factor in range(len(factor_heights)):
         set_height(core.dual, core.dual.factor_heights, factor, factor_heights[factor])
 

@@ -45,17 +45,31 @@ def add_term(total: Ints, term: float, sign: int) -> None:
         total[digit + 2] += sign * (high >> 32)
 
 
-@entry
-def value_of(total: Ints) -> float:
-    if total[_INFINITE]:
-        return math.inf
+@inline
+def _rounded(total: Ints, other: Ints, sign: int) -> float:
     value, carry = 0.0, 0
     for digit in range(_DIGITS):
-        cell = int(total[digit]) + carry
+        cell = int(total[digit]) + sign * int(other[digit]) + carry
         carry = (cell + 2**31) >> 32  # signed digits: no two of them cancel
         if cell:
             value += math.ldexp(float(cell - (carry << 32)), 32 * digit - 1075)
     return value
+
+
+@entry
+def value_of(total: Ints) -> float:
+    return math.inf if total[_INFINITE] else _rounded(total, total, 0)
+
+
+@entry
+def difference(total: Ints, other: Ints) -> float:
+    """Return `total` minus `other`, rounded once, so that terms that they share cost no digits.
+
+    It is -inf if `other` is infinite, and else inf if `total` is.
+    """
+    if other[_INFINITE]:
+        return -math.inf
+    return math.inf if total[_INFINITE] else _rounded(total, other, -1)
 
 
 @inline

@@ -42,7 +42,7 @@ def split(space: Space, branching: Branching, undecided: Ints, bounds: np.ndarra
         left = left[bounds[start + left].argsort(kind="stable")]
         first = np.arange(len(left)) < len(left) // 2
     else:
-        first = np.isin(left, checks.as_selection("labels", labels, (int(stop - start),)))
+        first = np.isin(left, checks.as_selection("branching's labels", labels, (int(stop - start),)))
         if first.all() or not first.any():
             raise ValueError(f"branching must choose some, but not all, of the labels left to node {node}: {left}")
     return start + left[first], start + left[~first]

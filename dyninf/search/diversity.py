@@ -12,7 +12,6 @@ from dyninf.api import Engine
 from dyninf.engine.solving import Callback
 from dyninf.model import Model, Table, checks
 from dyninf.search.effort import CLOSED, Effort, Results
-from dyninf.search.space import own_engine
 from dyninf.search.tree import prove
 
 _LARGEST_DISTANCE = 255  # the table that adds two counts has (distance + 1)^3 entries
@@ -28,7 +27,7 @@ def diverse(
     m = checks.as_whole_number("m", m, 0)
     distance = checks.as_whole_number("distance", distance, 1, _LARGEST_DISTANCE)
     effort = Effort(time_limit, callback)
-    return _one_by_one(own_engine(model), effort, m, distance)
+    return _one_by_one(effort.own_engine(model), effort, m, distance)
 
 
 def _one_by_one(engine: Engine, effort: Effort, m: int, distance: int) -> Results:

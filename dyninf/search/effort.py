@@ -9,11 +9,14 @@ import numpy as np
 
 from dyninf._jit import Ints, clock
 from dyninf.api import Engine
+from dyninf.engine.core import ordinary_size
 from dyninf.engine.result import Progress, Result, Status, fields_with
 from dyninf.engine.solving import Callback
-from dyninf.model import checks
+from dyninf.model import Model, Table, checks
+from dyninf.model.sums import value_of
 
 CLOSED = ("optimal", "infeasible", "cutoff")  # a solve that ends so leaves nothing to search
+_LARGE_WEIGHT = 2.0**64  # a sum of costs can pass the limit on one cost
 
 
 @dataclasses.dataclass(eq=False)
@@ -27,6 +30,13 @@ Results = Generator[SearchResult, None, Status | None]
 """Returns the status that cut it short, if one did."""
 
 
+def _paid_by_all(engine: Engine) -> float:
+    """Return the sum of the heights, if it is finite. It leaves out any factor with no known lowest cost."""
+    engine._bulk.refresh()
+    minima = value_of(engine._core.dual.minima)
+    return minima if minima < math.inf else 0.0
+
+
 class Effort:
     """Runs the solves of one search, under its time limit and its callback."""
 
@@ -37,8 +47,23 @@ class Effort:
         self._callback = callback
         self._started, self._reported = clock(), 0.0
         self._messages = self._expanded = 0
+        self._origin = 0.0  # what the engine's energies lack
         self._trace: list[Progress] = []
         self.stopped: Status | None = None
+
+    def own_engine(self, model: Model | Engine) -> Engine:
+        """Return an engine that the caller can neither see change nor edit.
+
+        Searches compare energies and bounds as floats, in which huge costs that all labellings pay would hide the rest.
+        Constant factors therefore cancel those in this engine, and reports add them back.
+        """
+        if not isinstance(model, Model | Engine):
+            raise TypeError(f"model must be a dyninf.Model or a dyninf.Engine, not {type(model).__name__}")
+        engine = model.copy() if isinstance(model, Engine) else Engine(model)
+        while abs(shared := _paid_by_all(engine)) > ordinary_size(engine._core):
+            engine.add_factors(np.empty((1, 0), int), Table(shared / _LARGE_WEIGHT), -_LARGE_WEIGHT)
+            self._origin += shared
+        return engine
 
     @property
     def seconds(self) -> float:
@@ -87,11 +112,12 @@ class Effort:
         self._note(found.energy, bound, 0)
         trace, self._trace = self._trace, []
         fields = fields_with(found, shape, np.arange(math.prod(shape)) if changed is None else changed, trace)
-        fields.update(status=status, bound=bound, messages=self._messages, seconds=self.seconds)
+        fields.update(energy=found.energy + self._origin, bound=bound + self._origin)
+        fields.update(status=status, messages=self._messages, seconds=self.seconds)
         return SearchResult(**fields, expanded=self._expanded)
 
     def _note(self, energy: float, bound: float, messages: int) -> None:
         trace = self._trace
         if len(trace) > 1 and trace[-1][2:] == trace[-2][2:]:  # a long search keeps only the steps that gained
             trace.pop()
-        trace.append(Progress(self.seconds, self._messages + messages, energy, bound))
+        trace.append(Progress(self.seconds, self._messages + messages, energy + self._origin, bound + self._origin))

@@ -17,7 +17,7 @@ from dyninf.engine.result import Result
 from dyninf.engine.solving import Callback
 from dyninf.model import Model, checks
 from dyninf.search.effort import CLOSED, Effort, Results
-from dyninf.search.space import Space, Subproblem, own_engine
+from dyninf.search.space import Space, Subproblem
 from dyninf.search.tree import prove
 
 _SLACK = 1e-9  # relative: a bound's rounding must not cut off a labelling that is just at the margin
@@ -65,7 +65,7 @@ class _Parts(NamedTuple):
 
 class _Ranking:
     def __init__(self, model: Model | Engine, effort: Effort, m: float = math.inf, margin: float = math.inf) -> None:
-        self._space, self._effort = Space(own_engine(model)), effort
+        self._space, self._effort = Space(effort.own_engine(model)), effort
         self._wanted, self._margin = m, margin
         self._ages = itertools.count(0, -1)
         self._solved, self._unsolved = SortedList(), SortedList()

@@ -71,10 +71,3 @@ class Space:
     def _nodes_and_labels(self, places: Ints) -> tuple[Ints, Ints]:
         nodes = self.starts.searchsorted(places, "right") - 1
         return nodes, places - self.starts[nodes]
-
-
-def own_engine(model: Model | Engine) -> Engine:
-    """An engine that the caller can neither see change nor edit."""
-    if not isinstance(model, Model | Engine):
-        raise TypeError(f"model must be a dyninf.Model or a dyninf.Engine, not {type(model).__name__}")
-    return model.copy() if isinstance(model, Engine) else Engine(model)

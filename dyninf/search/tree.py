@@ -14,7 +14,7 @@ from dyninf.engine.solving import Callback
 from dyninf.model import Model, checks
 from dyninf.search.branching import Branching, LargestGap, split
 from dyninf.search.effort import CLOSED, Effort, SearchResult
-from dyninf.search.space import Space, Subproblem, own_engine
+from dyninf.search.space import Space, Subproblem
 
 _ROUNDING = 4e-15  # relative: a bound this near the incumbent closes a subproblem, well within "optimal"
 
@@ -41,7 +41,7 @@ def astar(
     if branching is not None and not callable(branching):
         raise TypeError(f"branching must be callable, not {branching!r:.60}")
     effort = Effort(time_limit, callback)
-    tree = Tree(own_engine(model), effort, branching, max_frontier)
+    tree = Tree(effort.own_engine(model), effort, branching, max_frontier)
     return effort.report(*tree.search())
 
 
