@@ -11,6 +11,12 @@ from dyninf._jit import Ints
 from dyninf.model import Model, costs_from_probabilities
 
 
+def _are_equal(first: Any, second: Any) -> bool:
+    """Comparing with an array, or with pandas's NA, gives no plain answer, and counts as unequal."""
+    answer = first == second
+    return isinstance(answer, bool | np.bool_) and bool(answer)
+
+
 class NamedModel(Model):
     """A model whose node i is the variable `variables[i]`, and whose label j there is `states[variable][j]`."""
 
@@ -19,14 +25,31 @@ class NamedModel(Model):
     _nodes: dict[Hashable, int]
 
     def encode(self, evidence: Mapping[Any, Any]) -> tuple[Ints, Ints]:
-        """The nodes and labels of ``{variable: state}``, as `clamp` and `forbid` take them."""
+        """The nodes and labels of ``{variable: state}`` or of a DataFrame's row, as `clamp` and `forbid` take them.
+
+        A missing value, such as NaN or None, leaves its variable out.
+        """
+        if not hasattr(evidence, "items") or hasattr(evidence, "columns"):
+            kind = type(evidence).__name__
+            raise TypeError(f"evidence must be a mapping or one row, such as frame.iloc[0], not of type {kind}")
+        observed: dict[int, int] = {}
         for variable, state in evidence.items():
-            if variable not in self.states:
-                raise ValueError(f"the network has no variable {variable!r}")
-            if state not in self.states[variable]:
-                raise ValueError(f"{variable!r} has no state {state!r}, only {self.states[variable]!r:.200}")
-        labels = [self.states[variable].index(state) for variable, state in evidence.items()]
-        return np.array([self._nodes[variable] for variable in evidence], np.int64), np.array(labels, np.int64)
+            label = self._label_of(variable, state)
+            if label is not None and observed.setdefault(self._nodes[variable], label) != label:
+                raise ValueError(f"the evidence gives {variable!r} two states")
+        return np.array([*observed], np.int64), np.array([*observed.values()], np.int64)
+
+    def _label_of(self, variable: Hashable, state: Any) -> int | None:
+        if variable not in self.states:
+            raise ValueError(f"the network has no variable {variable!r}")
+        names = self.states[variable]
+        if not isinstance(state, bool | np.bool_) or set(names) <= {False, True}:  # else True would pass for 1
+            for label, name in enumerate(names):
+                if name is state or _are_equal(name, state):
+                    return label
+        if state is None or not (_are_equal(state, state) or np.ndim(state)):
+            return None
+        raise ValueError(f"{variable!r} has no state {state!r}, only {names!r:.200}")
 
     def decode(self, labels: ArrayLike) -> dict[Hashable, Hashable]:
         """A labelling as ``{variable: state}``."""
@@ -38,7 +61,7 @@ class NamedModel(Model):
 
 
 def from_pgmpy(network: Any, evidence: Mapping[Any, Any] | None = None) -> NamedModel:
-    """A discrete Bayesian network, Markov network or factor graph, clamped to ``{variable: state}``.
+    """A discrete Bayesian network, Markov network, factor graph or junction tree, clamped to ``{variable: state}``.
 
     The energy of a labelling is minus the logarithm of the product of the network's tables.
     """
@@ -60,6 +83,8 @@ def from_pgmpy(network: Any, evidence: Mapping[Any, Any] | None = None) -> Named
         tables.append(values.ravel())
     described = {factor.variable for factor in factors} if is_bayesian else states
     variables = [node for node in network.nodes() if not hasattr(node, "state_names")]  # a factor graph lists both
+    if hasattr(type(network), "clique_beliefs"):  # the nodes of a junction tree are tuples of variables
+        variables = [variable for clique in variables for variable in clique]
     if missing := [variable for variable in variables if variable not in described]:
         raise ValueError(f"the network has no {'CPD' if is_bayesian else 'factor'} for {missing[0]!r}")
     nodes = {variable: node for node, variable in enumerate(dict.fromkeys([*variables, *states]))}
@@ -70,5 +95,5 @@ def from_pgmpy(network: Any, evidence: Mapping[Any, Any] | None = None) -> Named
         costs_from_probabilities(np.concatenate(tables)),
     )
     model.variables, model.states, model._nodes = tuple(nodes), states, nodes
-    model.clamp(*model.encode(evidence or {}))
+    model.clamp(*model.encode({} if evidence is None else evidence))
     return model
