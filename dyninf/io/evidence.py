@@ -14,8 +14,26 @@ def _error_at(source: Source, index: int, cause: str) -> FormatError:
     return source.error(cause)
 
 
+def _has_several_samples(source: Source, numbers: Ints) -> bool:
+    """Whether the first number counts samples that each start a line. They can add up like one list of pairs."""
+    source.cursor.position = 0
+    source.integers(1)
+    at = 1
+    for _ in range(numbers[0]):
+        end = source.cursor.position
+        if not source.word() or not {*b"\r\n"} & {*source.text[end : source.cursor.token]}:
+            return False
+        length = 2 * int(numbers[at])
+        if len(source.integers(length)) < length:
+            return False
+        at += 1 + length
+    return bool(numbers[0] > 1 and at == len(numbers))
+
+
 def _header_length(source: Source, numbers: Ints) -> int:
     """How many numbers stand before the pairs. Only the parity of the total tells the two forms apart."""
+    if _has_several_samples(source, numbers):
+        raise _error_at(source, 0, f"its lines hold {numbers[0]} samples of evidence: split it, one sample a file")
     length = 1 if len(numbers) % 2 else 2
     if length == 2 and numbers[0] != 1:
         raise _error_at(

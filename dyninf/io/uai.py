@@ -6,6 +6,7 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints
 from dyninf.io import factors as scan
+from dyninf.io.bayes import in_format_order
 from dyninf.io.decimals import powers_of_ten
 from dyninf.io.source import BATCH, Source
 from dyninf.io.streams import FormatError
@@ -26,14 +27,15 @@ class Tables(NamedTuple):
 
 
 def read_tables(source: Source, logarithmic: bool) -> Tables:
-    if source.word().upper() not in ("MARKOV", "BAYES"):
+    if (header := source.word().upper()) not in ("MARKOV", "BAYES"):
         raise source.expected("the header MARKOV or BAYES")
     factors = scan.Factors(label_counts=_read_label_counts(source))
     _read_scopes(source, factors)
     _read_costs(source, factors, logarithmic)
     if source.word():
         raise source.expected(f"the end of the file after its {len(factors.orders)} tables")
-    return Tables(factors.label_counts, factors.orders, factors.scope_nodes[: factors.nodes_read], factors.costs)
+    tables = Tables(factors.label_counts, factors.orders, factors.scope_nodes[: factors.nodes_read], factors.costs)
+    return tables._replace(costs=in_format_order(source, *tables)) if header == "BAYES" and not logarithmic else tables
 
 
 def _read_label_counts(source: Source) -> Ints:

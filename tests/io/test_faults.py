@@ -119,7 +119,12 @@ def test_utf16_is_named_as_the_cause(tmp_path):
         ("3\n0 1\n1 1", 1, "count of observations is 3, but the file has 2"),
         ("1\n1\n0 1\n1 1", 2, "count of observations is 1, but the file has 2"),
         ("2\n0 1\n1", 1, "3 numbers follow the count 2"),
-        ("2\n1 0 1\n2 0 0 1 1\n", 1, "count of observations is 2"),
+        ("2\n1 0 1\n2 0 0 1 1\n", 1, "2 samples"),
+        ("2\n0\n1 3 0\n", 1, "2 samples"),
+        ("2\r1 3 0 # first\r\r0", 1, "2 samples"),
+        ("2\n0\n1\n3 0\n", 1, "2 samples"),
+        ("4\n0\n0\n1 1 0\n1 3 0\n", 1, "4 samples"),
+        ("2\n999999999999999999\n0", 1, "count of observations is 2"),
         ("1\n0 -1", 2, "found '-1'"),
     ],
 )
