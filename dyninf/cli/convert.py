@@ -18,11 +18,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     inputs.add_model_options(parser, picks_up_evidence=False)
     parser.add_argument("--to", metavar="FORMAT", help="the output's format (default: by suffix, or uai for -)")
+    parser.add_argument("--overwrite", action="store_true", help="replace a different model in OUTPUT")
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
-        refuse_overwriting(arguments.output, arguments.file, arguments.evidence)
+        refuse_overwriting(arguments.output, *inputs.paths_of(arguments.file, arguments.evidence))
     model = inputs.read_model(arguments.file, arguments)
-    dyninf.write(model, arguments.output or sys.stdout.buffer, format=arguments.to)
+    dyninf.write(model, arguments.output or sys.stdout.buffer, format=arguments.to, overwrite=arguments.overwrite)
     return SUCCEEDED

@@ -5,6 +5,7 @@ import importlib.util
 import sys
 
 from dyninf.cli.common import SUCCEEDED, CommandError, output_path
+from dyninf.io.existing import refuse_replacing
 
 _EXTRA = {"skimage": "scikit-image", "matplotlib": "matplotlib"}
 
@@ -29,6 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from dyninf.cli import demo_report, demo_story, pictures  # these import the extra
 
     pictures.check_name(arguments.output)
+    refuse_replacing(arguments.output)
     photograph = demo_story.photograph()
     # The rehearsal takes the very same steps, so the timed run has no kernel left to compile or load.
     print("Rehearsing, to keep compiling out of the timings ...", file=sys.stderr)

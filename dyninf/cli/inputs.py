@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import dyninf
 from dyninf.cli.common import CommandError, positive_count
+from dyninf.io.contents import count_observed
 from dyninf.io.streams import COMPRESSORS
 
 STANDARD = "-"
@@ -42,6 +43,11 @@ def refuse_reading_twice(*names: str | None) -> None:
         raise CommandError("standard input (-) can be read only once")
 
 
+def paths_of(*names: str | None) -> list[str | None]:
+    """The names, with a path for standard input if a file is redirected to it."""
+    return ["/dev/stdin" if name == STANDARD and Path("/dev/stdin").is_file() else name for name in names]
+
+
 def uncompressed(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(tuple(COMPRESSORS)) else name
 
@@ -56,12 +62,17 @@ def evidence_for(name: str, arguments: argparse.Namespace) -> str | None:
 def read_model(name: str, arguments: argparse.Namespace) -> dyninf.Model:
     evidence = evidence_for(name, arguments)
     refuse_reading_twice(name, evidence)
-    if evidence != arguments.evidence:
-        print(f"dyninf: using the evidence in {evidence} (--no-evidence ignores it)", file=sys.stderr)
+    hint = "" if evidence == arguments.evidence else " (--no-evidence ignores it)"
     observations = None if evidence is None else source(evidence)
     try:
-        return dyninf.read(source(name), observations, format=arguments.format, max_bytes=arguments.max_bytes)
+        model = dyninf.read(source(name), observations, format=arguments.format, max_bytes=arguments.max_bytes)
     except dyninf.FormatError as error:
         if name == STANDARD and arguments.format is None and error.path != evidence:
             raise CommandError(f"{error}; without --format, such as lg, h5 or uai.xz, - is plain UAI") from error
+        if hint and error.path == evidence:
+            raise CommandError(f"{error}{hint}") from error
         raise
+    if evidence is not None:
+        count = f"{count_observed(model)} of {model.n_nodes} variables"
+        print(f"dyninf: the evidence in {evidence} observes {count}{hint}", file=sys.stderr)
+    return model

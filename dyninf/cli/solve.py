@@ -29,7 +29,9 @@ from dyninf.cli.common import (
     stopping_on_interrupt,
 )
 from dyninf.engine.result import Status
-from dyninf.io import write_result
+from dyninf.io import read_result, write_result
+from dyninf.io.contents import count_observed
+from dyninf.io.existing import Holding, holding_of, refuse_replacing
 
 _SUFFIXES = {"output": ".MPE", "plot": ".png", "checkpoint": ".snapshot"}  # of the outputs, in a folder
 
@@ -85,7 +87,7 @@ def _plan(arguments: argparse.Namespace) -> list[dict[str, Path]]:
         raise MisuseError("--evidence - serves only one model")
     if arguments.best and (arguments.plot or arguments.checkpoint):
         raise MisuseError("--best goes with neither --plot nor --checkpoint")
-    sources = [*names, *(inputs.evidence_for(name, arguments) for name in names)]
+    sources = inputs.paths_of(*names, *(inputs.evidence_for(name, arguments) for name in names))
     plans: list[dict[str, Path]] = [{} for _ in names]
     taken = set()
     for option, suffix in _SUFFIXES.items():
@@ -97,6 +99,8 @@ def _plan(arguments: argparse.Namespace) -> list[dict[str, Path]]:
             stem = "stdin" if name == inputs.STANDARD else Path(inputs.uncompressed(name)).name
             path = plan[option] = given / (stem + suffix) if given.is_dir() else given
             refuse_overwriting(path, *sources)
+            if option != "checkpoint":  # that one is judged when it is loaded
+                refuse_replacing(path, unless=Holding.LABELLING if option == "output" else None)
             if path.resolve() in taken:
                 raise CommandError(f"two outputs would both be {path}")
             taken.add(path.resolve())
@@ -113,7 +117,7 @@ def _solve(name: str, outputs: dict[str, Path], arguments: argparse.Namespace) -
     if arguments.best:
         with stopping_on_interrupt() as should_stop:
             result, ranked = _rank(model, arguments.best, arguments.time_limit, should_stop)
-        _report(name, result, ranked, outputs.get("output"), arguments)
+        _report(name, model, result, ranked, outputs.get("output"), arguments)
         return result.status
     engine = checkpoint.resume(snapshot, model) if snapshot else dyninf.Engine(model)
     options = {"time_limit": arguments.time_limit, "gap": arguments.gap, "exact": arguments.exact}
@@ -121,7 +125,7 @@ def _solve(name: str, outputs: dict[str, Path], arguments: argparse.Namespace) -
         with stopping_on_interrupt() as should_stop:
             improve = arguments.time_limit is not None
             result = engine.solve(**options, improve=improve, callback=should_stop, progress=True)
-        _report(name, result, None, outputs.get("output"), arguments)
+        _report(name, model, result, None, outputs.get("output"), arguments)
     finally:  # the engine is valid after a second Ctrl-C too
         if snapshot:
             engine.save(snapshot)
@@ -135,6 +139,7 @@ def _solve(name: str, outputs: dict[str, Path], arguments: argparse.Namespace) -
 
 def _report(
     name: str,
+    model: dyninf.Model,
     result: dyninf.Result,
     ranked: list[dyninf.Result] | None,
     output: Path | None,
@@ -142,17 +147,34 @@ def _report(
 ) -> None:
     try:
         if output:
-            worse = [item.labels for item in (ranked or [])[:0:-1]]
-            write_result(result.labels if math.isfinite(result.energy) else None, output, earlier=worse)
+            _write(model, result, ranked or [], output)
     finally:  # neither a full disk nor a closed pipe may lose the other copy of the result
         if arguments.json:
-            text = solve_report.as_json(
-                {"file": name, "evidence": inputs.evidence_for(name, arguments)}, result, ranked
-            )
+            given = {"file": name, "evidence": inputs.evidence_for(name, arguments), "observed": count_observed(model)}
+            text = solve_report.as_json(given, result, ranked)
         else:
             text = solve_report.as_text(result, ranked)
             text = f"file      {name}\n{text}\n" if len(arguments.files) > 1 else text
         print(text, flush=True)
+
+
+def _write(model: dyninf.Model, result: dyninf.Result, ranked: list[dyninf.Result], output: Path) -> None:
+    if math.isfinite(result.energy):
+        write_result(result.labels, output, earlier=[item.labels for item in ranked[:0:-1]])
+    elif holding_of(output) != Holding.LABELLING:
+        write_result(None, output)
+    elif _answers(model, output):
+        print(f"dyninf: no labelling was found, so {output} keeps its own", file=sys.stderr)
+    else:  # a script must not take the file for this run's answer
+        raise CommandError(f"no labelling was found, so {output} keeps its own, which does not fit this model")
+
+
+def _answers(model: dyninf.Model, path: Path) -> bool:
+    """Whether the result file ends with a feasible labelling of the model."""
+    try:
+        return math.isfinite(model.energy(read_result(path)[-1]))
+    except (ValueError, IndexError):
+        return False
 
 
 def _rank(

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +21,14 @@ _MEANINGS = {
 }
 
 
-def as_json(files: dict[str, str | None], result: dyninf.Result, ranked: list[dyninf.Result] | None) -> str:
+def as_json(inputs: Mapping[str, object], result: dyninf.Result, ranked: list[dyninf.Result] | None) -> str:
     figures = {"energy": result.energy, "bound": result.bound, "gap": result.gap, "seconds": result.seconds}
     best = [
         {"status": item.status, "energy": item.energy, "labels": item.labels.ravel().tolist()} for item in ranked or []
     ]
     return json.dumps(
         {
-            **files,
+            **inputs,
             "status": result.status,
             **{name: finite_or_null(value) for name, value in figures.items()},
             "messages": int(result.messages),

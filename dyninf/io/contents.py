@@ -27,8 +27,12 @@ def facts_of(model: Model) -> dict[str, Any]:
         "kinds": {_KINDS[kind]: int(kinds[kind]) for kind in np.flatnonzero(kinds)},
         "entries": entries,
         "forbidden": int(np.isinf(graph.unary[: graph.unary_size]).sum() + np.isinf(graph.tables[:entries]).sum()),
-        "observed": int((graph.nodes["clamp"][: model.n_nodes] != NONE).sum()),
+        "observed": count_observed(model),
     }
+
+
+def count_observed(model: Model) -> int:
+    return int((model._graph.nodes["clamp"][: model.n_nodes] != NONE).sum())
 
 
 def are_alike(first: GraphView, second: GraphView) -> bool:

@@ -10,6 +10,8 @@ from dyninf.io.tokens import FINITE, INFINITE, Cursor, read_decimal, read_intege
 FINISHED, PAUSED, BAD_ORDER, BAD_VARIABLE, REPEATED_VARIABLE, HUGE_TABLE = range(6)
 BAD_LENGTH, BAD_ENTRY, NEGATIVE_ENTRY, HUGE_ENTRY = range(6, 10)
 
+FORBIDDING_COST = 1e300  # in an LG file, this stands for infinity, which toulbar2 cannot read
+
 
 class Factors(Struct):
     """The arrays being filled, and how far that has come."""
@@ -64,6 +66,8 @@ def _read_cost(cursor: Cursor, powers: PowersOfTen, logarithmic: bool, largest_c
         return BAD_ENTRY, 0.0
     if logarithmic:
         size = decimal_value(powers, mantissa, exponent)
+        if sign < 0 and size >= FORBIDDING_COST:
+            return FINISHED, math.inf
         return FINISHED if size <= largest_cost else HUGE_ENTRY, 0.0 - sign * size
     if sign < 0 and mantissa > 0:
         return NEGATIVE_ENTRY, 0.0

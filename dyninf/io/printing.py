@@ -1,6 +1,5 @@
 """Numbers as text that reads back to the last bit."""
 
-import math
 from typing import BinaryIO
 
 import numpy as np
@@ -9,14 +8,14 @@ from dyninf._jit import Bytes, Floats, Row, entry, inline, kernel
 from dyninf.io.decimals import PowersOfTen, decimal_of, powers_of_ten
 from dyninf.model.arrays import starts_of
 
-_SPACE, _LINE_FEED, _MINUS, _POINT, _ZERO, _LETTER_E, _LETTER_I, _LETTER_N, _LETTER_F = b" \n-.0einf"
-_LONGEST_NUMBER = 32  # bytes
+_SPACE, _LINE_FEED, _MINUS, _POINT, _ZERO, _LETTER_E = b" \n-.0e"
+_LONGEST_NUMBER = 352  # bytes, without an exponent
 _MOST_DECIMALS = 20  # with more, an exponent is shorter
-_BATCH = 1 << 18  # numbers a kernel call
+_BATCH = 1 << 16  # numbers a kernel call
 
 
-def print_rows(stream: BinaryIO, values: Row, counts: Row, separator: bytes = b" ") -> None:
-    """For each row, its length, the separator, and its values on one line."""
+def print_rows(stream: BinaryIO, values: Row, counts: Row, separator: bytes = b" ", *, exponents: bool = True) -> None:
+    """For each row, its length, the separator, and its finite values on one line."""
     starts = starts_of(counts)
     numbers = np.insert(values.astype(np.float64, copy=False), starts[:-1], counts)
     starts += np.arange(len(starts))
@@ -25,7 +24,7 @@ def print_rows(stream: BinaryIO, values: Row, counts: Row, separator: bytes = b"
     endings[starts[1:] - 1] = _LINE_FEED
     text = np.empty(_LONGEST_NUMBER * min(len(numbers), _BATCH), np.uint8)
     for at in range(0, len(numbers), _BATCH):
-        length = _print_numbers(numbers[at : at + _BATCH], endings[at : at + _BATCH], powers_of_ten(), text)
+        length = _print_numbers(numbers[at : at + _BATCH], endings[at : at + _BATCH], exponents, powers_of_ten(), text)
         stream.write(text[:length].tobytes())
 
 
@@ -47,26 +46,27 @@ def _print_digits(text: Bytes, at: int, digits: int, decimals: int) -> int:
 
 
 @inline
-def _print_size(text: Bytes, at: int, size: float, powers: PowersOfTen) -> int:
-    if size == math.inf:
-        text[at], text[at + 1], text[at + 2] = _LETTER_I, _LETTER_N, _LETTER_F
-        return at + 3
+def _print_size(text: Bytes, at: int, size: float, exponents: bool, powers: PowersOfTen) -> int:
     if size < 1e15 and size == int(size):
         return _print_digits(text, at, int(size), 0)
     mantissa, exponent = decimal_of(powers, size)
-    if -_MOST_DECIMALS <= exponent <= 0:
+    if exponent <= 0 and (exponent >= -_MOST_DECIMALS or not exponents):
         return _print_digits(text, at, mantissa, -exponent)
     at = _print_digits(text, at, mantissa, 0)
+    if not exponents:
+        for place in range(exponent):
+            text[at + place] = _ZERO
+        return at + exponent
     text[at], text[at + 1] = _LETTER_E, _MINUS
     return _print_digits(text, at + 1 + int(exponent < 0), abs(exponent), 0)
 
 
 @entry
-def _print_numbers(numbers: Floats, endings: Bytes, powers: PowersOfTen, text: Bytes) -> int:
+def _print_numbers(numbers: Floats, endings: Bytes, exponents: bool, powers: PowersOfTen, text: Bytes) -> int:
     at = 0
     for index in range(len(numbers)):
         text[at] = _MINUS
-        at = _print_size(text, at + int(numbers[index] < 0), abs(numbers[index]), powers)
+        at = _print_size(text, at + int(numbers[index] < 0), abs(numbers[index]), exponents, powers)
         text[at] = endings[index]
         at += 1
     return at

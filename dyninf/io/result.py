@@ -1,11 +1,13 @@
 """The UAI result format: the task's name, then labellings with ``-BEGIN-`` between them."""
 
+import os
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dyninf._jit import Ints
+from dyninf.io.existing import Holding, refuse_replacing
 from dyninf.io.source import Source
 from dyninf.io.streams import File, packing
 from dyninf.model.checks import as_indices
@@ -18,10 +20,17 @@ def write_result(labels: ArrayLike | None, path: File, *, earlier: Iterable[Arra
     """Write ``MPE``, then the number of variables and their labels. None writes a file with no solution.
 
     The labellings in `earlier` go first. Other programs take the last one, which is `labels`, as the answer.
+
+    Raises FileExistsError rather than replace a model, evidence or a snapshot, or a labelling with none.
     """
-    labellings = [*earlier] if labels is None else [*earlier, labels]
+    labellings = [*earlier]
+    if not all(map(np.ndim, labellings)):  # one labelling yields its labels, and a DataFrame its columns' names
+        raise ValueError(f"earlier must be a list of labellings, or an array with one in each row, not {earlier!r:.60}")
+    labellings += [] if labels is None else [labels]
     rows = [as_indices("labels", labelling, MAX_LABELS, "labels").ravel().tolist() for labelling in labellings]
     lines = [" ".join(map(str, [len(row), *row])) + "\n" for row in rows]
+    if isinstance(path, str | os.PathLike):
+        refuse_replacing(path, unless=Holding.LABELLING if rows else None)
     with packing(path) as stream:
         stream.write(("MPE\n" + f"{_NEXT}\n".join(lines)).encode())
 

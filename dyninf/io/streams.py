@@ -24,6 +24,7 @@ COMPRESSORS: dict[str, Callable[[BinaryIO, str], Any]] = {
     ".xz": lambda file, mode: lzma.LZMAFile(file, mode, preset=1 if mode == "wb" else None),  # noqa: SIM115
     ".bz2": bz2.open,
 }
+UNPACKING_FAULTS = (OSError, EOFError, lzma.LZMAError, zlib.error, MemoryError)  # xz may ask for 4 GB at once
 _ALWAYS_ALLOWED, _ALLOWED_GROWTH = 1 << 27, 100  # bytes, and bytes for each one stored
 _BLOCK = 1 << 20
 
@@ -99,7 +100,7 @@ def unpacked(file: File, given: str | None = None, max_bytes: int | None = None)
             while block := stream.read(_BLOCK):
                 allowance.check(contents.tell() + len(block))
                 contents.write(block)
-    except (OSError, EOFError, lzma.LZMAError, zlib.error, MemoryError) as error:  # xz may ask for 4 GB at once
+    except UNPACKING_FAULTS as error:
         cause = f"cannot unpack it as a {compression} file: {str(error) or 'out of memory'}"
         raise FormatError(name, None, cause) from None
     return contents.getvalue(), allowance

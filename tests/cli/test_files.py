@@ -163,3 +163,71 @@ def test_a_picture_that_fails_leaves_the_old_one(run, tmp_path, monkeypatch, com
     saved(tmp_path, "a.svg", "old")
     assert "no space left" in run(f"{command} a.svg", 1).err
     assert (tmp_path / "a.svg").read_text() == "old"
+
+
+@pytest.mark.parametrize("command", ["solve a.uai -o", "solve a.uai --checkpoint", "convert a.uai --to lg"])
+@pytest.mark.parametrize("name", ["b.uai", "b.uai.gz", "link", "a.uai.evid"])
+def test_no_output_replaces_what_another_run_reads(run, tmp_path, command, name):
+    run("convert a.uai b.uai.gz")
+    (tmp_path / "link").symlink_to(saved(tmp_path, "b.uai", MODEL))
+    saved(tmp_path, "a.uai.evid", "1 0 0")
+    before = (tmp_path / name).read_bytes()
+    printed = run(f"{command} {name}", 1)
+    assert name in printed.err
+    assert not printed.out
+    assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("command", ["solve a.uai --plot", "demo -o"])
+def test_a_picture_replaces_no_model_result_or_snapshot(run, tmp_path, command):
+    pytest.importorskip("matplotlib")
+    pytest.importorskip("skimage")
+    saved(tmp_path, "model", MODEL)
+    run("solve a.uai -o labelling --checkpoint snapshot")
+    for name in "model", "labelling", "snapshot":
+        assert f"holds a {name}" in run(f"{command} {name}", 1).err
+
+
+def test_outputs_in_a_folder_are_all_checked_first(run, tmp_path):
+    saved(tmp_path, "b.uai", MODEL)
+    saved(tmp_path, "b.uai.MPE", MODEL)
+    assert "holds a model" in run("solve a.uai b.uai -o .", 1).err
+    assert not (tmp_path / "a.uai.MPE").exists()
+
+
+def test_convert_replaces_another_model_only_if_told(run, tmp_path):
+    saved(tmp_path, "b.uai", "MARKOV 0 0")
+    assert "--overwrite" in run("convert a.uai b.uai", 1).err
+    run("convert a.uai b.uai --overwrite")
+    run("convert a.uai b.uai")
+    assert dyninf.read("b.uai").n_nodes == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/stdin")
+def test_a_file_behind_standard_input_is_an_input(tmp_path):
+    with (path := saved(tmp_path, "a.uai", MODEL)).open() as stdin:
+        command = [sys.executable, "-m", "dyninf", "convert", "-", path, "--overwrite"]
+        assert b"is an input" in subprocess.run(command, stdin=stdin, capture_output=True, check=False).stderr
+    assert path.read_text() == MODEL
+
+
+@pytest.mark.parametrize("options", ["", "--best 2"])
+def test_a_run_with_no_labelling_keeps_the_result(run, tmp_path, options):
+    saved(tmp_path, "b.uai", "MARKOV 2 2 2 1 2 0 1 4 0 1 1 0")
+    run("solve b.uai -o out")
+    before = (tmp_path / "out").read_text()
+    assert "out keeps its own" in run(f"solve b.uai -o out --time-limit 0 {options}").err
+    printed = run(f"solve b.uai -o out --evidence - {options}", 1, "2 0 0 1 0")
+    assert "does not fit" in printed.err
+    assert "infeasible" in printed.out
+    assert (tmp_path / "out").read_text() == before
+
+
+def test_the_observed_variables_are_counted(run, tmp_path):
+    saved(tmp_path, "out", "MPE 2 0 0")
+    for command in "solve a.uai", "energy a.uai out", "convert a.uai -":
+        assert "observes 1 of 2 variables" in run(f"{command} --evidence -", stdin="2 0 0 0 0").err
+    saved(tmp_path, "a.uai.evid", "0")
+    printed = run("solve a.uai --json")
+    assert "observes 0 of 2 variables (--no-evidence" in printed.err
+    assert json.loads(printed.out)["observed"] == 0

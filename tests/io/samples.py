@@ -40,7 +40,9 @@ def naive_tables(text):
 
 def naive_energy(tables, labels, logarithmic=False):
     entries = [float(table[tuple(labels[node] for node in scope)]) for scope, table in tables]
-    return -math.fsum(entry if logarithmic else math.log(entry) if entry else -math.inf for entry in entries)
+    if min(entries, default=1) <= (-1e300 if logarithmic else 0):
+        return math.inf
+    return -math.fsum(entry if logarithmic else math.log(entry) for entry in entries)
 
 
 def saved(folder, name, contents):

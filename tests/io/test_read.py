@@ -75,6 +75,9 @@ def test_reading_resumes_between_batches(tmp_path, monkeypatch, batch):
         ("2 3 1 0 0", [(3, 1), (0, 0)]),
         ("\ufeff1\r\n2 # seen\r\n3 1\r\n0 0\r\n", [(3, 1), (0, 0)]),
         ("2 1 2 1 2", [(1, 2)]),
+        ("2 0 1 3 0", [(0, 1), (3, 0)]),
+        ("2\n0 1 3 0\n", [(0, 1), (3, 0)]),
+        ("2\n0 1\n3 0\n", [(0, 1), (3, 0)]),
     ],
 )
 def test_evidence_clamps_and_keeps_the_numbering(tmp_path, text, observed):
@@ -122,6 +125,8 @@ def test_weights_keep_their_cost_beyond_float_range(tmp_path_factory, digits, de
         ("1.000", ".uai", 0),
         ("-inf", ".LG", math.inf),
         ("-Infinity", ".LG", math.inf),
+        ("-1e300", ".LG", math.inf),
+        ("-1.7976931348623157e308", ".LG", math.inf),
         ("1e-999", ".LG", 0),
         ("0e999", ".LG", 0),
     ],

@@ -61,20 +61,22 @@ def test_a_plain_reader_agrees(tmp_path, monkeypatch, model, format):
         assert naive_energy(tables, labels, format == "LG") == pytest.approx(model.energy(labels), abs=1e-13)
 
 
-def test_digits_round_trip():
+@pytest.mark.parametrize("exponents", [True, False])
+def test_digits_round_trip(exponents):
     random = np.random.default_rng(0)
     tens = np.array([float(f"1e{power}") for power in range(-323, 309)])
     bits = random.integers(0, 0x7FF << 52, 5000).view(np.float64)
     values = np.r_[bits, tens, np.nextafter(tens, 0), np.nextafter(tens, math.inf), -random.random(2000), 5e-324]
     stream = io.BytesIO()
-    printing.print_rows(stream, values, np.array([len(values)]))
+    printing.print_rows(stream, values, np.array([len(values)]), exponents=exponents)
+    assert (b"e" in stream.getvalue()) == exponents
     assert list(map(float, stream.getvalue().split()[1:])) == values.tolist()
 
 
 def test_short_numbers_stay_short():
     stream = io.BytesIO()
-    printing.print_rows(stream, np.array([0.1, -2.5, 300, -0.0, 1e-30, 1e20, -math.inf]), np.array([3, 0, 4]))
-    assert stream.getvalue() == b"3 0.1 -2.5 300\n0\n4 0 1e-30 1e20 -inf\n"
+    printing.print_rows(stream, np.array([0.1, -2.5, 300, -0.0, 1e-30, 1e20, -1e300]), np.array([3, 0, 4]))
+    assert stream.getvalue() == b"3 0.1 -2.5 300\n0\n4 0 1e-30 1e20 -1e300\n"
 
 
 @pytest.mark.parametrize("format", FORMATS)

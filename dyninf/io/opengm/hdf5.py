@@ -1,17 +1,23 @@
 """Named flat arrays in and out of HDF5."""
 
+import contextlib
 import importlib.util
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from dyninf._jit import Row
-from dyninf.io.streams import Allowance, FormatError
+from dyninf.io.existing import opened
+from dyninf.io.streams import UNPACKING_FAULTS, Allowance, FormatError, PathLike
 
 _PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 10, 2e7
 
@@ -21,27 +27,36 @@ def _require_h5py() -> None:
         raise ImportError("OpenGM files need h5py: pip install 'dyninf[hdf5]'", name="h5py")
 
 
-def load_datasets(contents: bytes, allowance: Allowance) -> dict[str, Row]:
-    _require_h5py()
-    command = [sys.executable, "-P", str(Path(__file__).with_name("unpacker.py")), str(allowance.most)]
+def _run(program: str, arguments: list[object], contents: bytes | memoryview, size: int) -> bytes:
+    """The output of a program beside this file, given time for `size` bytes. A failure is a ChildProcessError."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name(program)), *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    seconds = min(_PATIENCE_SECONDS + allowance.most / _SLOWEST_BYTES_A_SECOND, 1e6)
+    seconds = min(_PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND, 1e6)
     try:
         done = subprocess.run(
             command, input=contents, capture_output=True, env=environment, timeout=seconds, check=True
         )
     except subprocess.TimeoutExpired:
-        raise FormatError(allowance.path, None, f"the HDF5 library did not finish it in {seconds:.0f} s") from None
+        raise ChildProcessError(f"it did not finish in {seconds:.0f} s") from None
     except subprocess.CalledProcessError as error:
-        last_words = error.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"status {error.returncode}"
-        raise FormatError(allowance.path, None, f"the HDF5 library failed on it: {last_words}") from None
-    at = done.stdout.index(b"\n") + 1
-    report, datasets = json.loads(done.stdout[:at]), {}
+        last_words = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ChildProcessError(last_words or f"status {error.returncode}") from None
+    return done.stdout
+
+
+def load_datasets(contents: bytes, allowance: Allowance) -> dict[str, Row]:
+    _require_h5py()
+    try:
+        output = _run("unpacker.py", [allowance.most], contents, allowance.most)
+    except ChildProcessError as error:
+        raise FormatError(allowance.path, None, f"the HDF5 library failed on it: {error}") from None
+    at = output.index(b"\n") + 1
+    report, datasets = json.loads(output[:at]), {}
     if "fault" in report:
         raise FormatError(allowance.path, None, f"cannot read it as an OpenGM HDF5 file: {report['fault']}")
     allowance.check(report["size"])
     for name, (kind, length) in report["arrays"].items():
-        datasets[name] = np.frombuffer(done.stdout, kind, length, at)
+        datasets[name] = np.frombuffer(output, kind, length, at)
         at += datasets[name].nbytes
     return datasets
 
@@ -55,3 +70,18 @@ def store_datasets(datasets: dict[str, Row]) -> memoryview:
         for name, values in datasets.items():
             file.create_dataset(f"gm/{name}", data=values, dtype="<f8" if name.endswith("values") else "<u8")
     return contents.getbuffer()
+
+
+@contextlib.contextmanager
+def with_model(path: PathLike, contents: memoryview, overwrite: bool) -> Iterator[BinaryIO]:
+    """A copy of the HDF5 file at `path`, with the model in `contents` as its `gm`. It is on disk, as it may be huge."""
+    with tempfile.TemporaryDirectory(".part", ".", Path(path).resolve().parent) as folder:
+        copy = Path(folder, "copy.h5")
+        try:
+            with opened(path) as old, copy.open("wb") as new:
+                shutil.copyfileobj(old, new)
+            _run("inserter.py", [copy, os.fspath(path), overwrite], contents, copy.stat().st_size + len(contents))
+        except UNPACKING_FAULTS as error:
+            raise OSError(f"cannot put the model into {path}, which is left as it is: {error}") from None
+        with copy.open("rb") as result:
+            yield result

@@ -22,7 +22,7 @@ def _member(group: Any, name: str) -> Any:
 
 
 def _model_group(file: Any) -> Any:
-    if "header" in list(file):
+    if "header" in list(file) and "gm" not in list(file):
         return file
     members = {name: _member(file, name) for name in (["gm"] if "gm" in list(file) else file)}
     names = [name for name, member in members.items() if isinstance(member, h5py.Group) and "header" in list(member)]
