@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
 import numba
@@ -81,16 +81,27 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _with_checks(function: Any, done: dict[Any, Any]) -> Any:
-    """A jitted copy that checks its indices, as do the jitted functions that it names."""
+    """A jitted copy that checks its indices, as do the jitted functions that it names, also through modules."""
     if function not in done:
         names, cells = dict(function.__globals__), tuple(CellType() for _ in function.__closure__ or ())
         copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
         done[function] = numba.njit(boundscheck=True)(copy)
 
-        def checked(value: Any) -> Any:
-            return _with_checks(value.py_func, done) if is_jitted(value) else value
+        used = set(_names_in(function.__code__))
 
-        names.update({name: checked(names[name]) for name in _names_in(function.__code__) if name in names})
+        def checked(value: Any, outer: tuple[ModuleType, ...] = ()) -> Any:
+            if is_jitted(value):
+                return _with_checks(value.py_func, done)
+            if not isinstance(value, ModuleType) or value in outer:
+                return value
+            members = {name: checked(vars(value)[name], (*outer, value)) for name in used & vars(value).keys()}
+            if all(member is vars(value)[name] for name, member in members.items()):
+                return value
+            module = ModuleType(value.__name__)
+            vars(module).update(members)
+            return module
+
+        names.update({name: checked(names[name]) for name in used & names.keys()})
         for cell, original in zip(cells, function.__closure__ or (), strict=True):
             cell.cell_contents = checked(original.cell_contents)
     return done[function]

@@ -27,6 +27,7 @@ from dyninf.engine.trail import Mark
 from dyninf.exact.proving import Proof
 from dyninf.io import FormatError, snapshot
 from dyninf.io.container import read_container, write_container
+from dyninf.io.existing import Holding, refuse_replacing
 from dyninf.lanes import Lanes, default_threads
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
@@ -288,6 +289,7 @@ class Engine(EngineState):
     @exclusive
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot to exactly `path`. The old file stays whole until the new one is. Marks are not saved."""
+        refuse_replacing(path, unless=Holding.SNAPSHOT)
         self._gather_state()
         extras = {"threads": self._threads, "shape": np.array(self._grid_shape, np.int64), "edges": self._edge_count}
         write_container(path, snapshot.contents_of(self._core, self._log.__getstate__()) | extras)

@@ -116,3 +116,16 @@ def test_no_contents_with_a_right_checksum_can_crash_the_engine(tmp_path_factory
             engine = dyninf.Engine.load(path)
             result = engine.solve(callback=checks.stop_after(20))
             assert result.energy == pytest.approx(engine.energy(result.labels))
+
+
+def test_a_snapshot_replaces_a_snapshot_but_not_a_model(tmp_path):
+    engine = sample_engine()
+    dyninf.write(engine, tmp_path / "model.uai")
+    before = (tmp_path / "model.uai").read_bytes()
+    with pytest.raises(FileExistsError, match="holds a model"):
+        engine.save(tmp_path / "model.uai")
+    assert (tmp_path / "model.uai").read_bytes() == before
+    for label in (0, 2):
+        engine.clamp(0, label)
+        engine.save(tmp_path / "snapshot.uai")
+    assert dyninf.Engine.load(tmp_path / "snapshot.uai").solve().labels_at(0) == 2

@@ -233,3 +233,18 @@ def test_a_new_function_compiles_no_kernel_and_new_parameters_nothing():
 
     assert {name for name in compiled_by([1]) if name.startswith("dyninf")} == {"dyninf._jit.callbacks"}
     assert not compiled_by([2])
+
+
+def test_indices_are_checked_in_a_helper_from_another_module(tmp_path, monkeypatch):
+    (tmp_path / "lookups.py").write_text("import numba\n\nat = numba.njit(lambda row, index: row[index])\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    import lookups
+
+    def priced(labels, prices):
+        return np.abs(lookups.at(prices, 1000 * labels[0]))
+
+    model = dyninf.Model([[0], [0, 0]])
+    model.add_factors([[0]], dyninf.Compiled(priced, [-3]))
+    assert model.energy([0, 0]) == 3
+    with pytest.raises(ValueError, match="IndexError"):
+        model.add_factors([[1]], dyninf.Compiled(priced, [-3]))
