@@ -1,28 +1,54 @@
 """Shards on the workers of a Dask cluster.
 
-Each shard is sent to one worker and changed in place by tasks pinned there. If it is lost, the copy at home is sent
-again. That copy's dual blocks are older but feasible, and a shard reports their sum and not its change, so the
-duality gap stays valid.
+Dask may spill, copy or move a value at any time, and run a task twice, so a task must not change its inputs. Each call
+is therefore a task that makes a shard's successor. Actors would allow changes, but are never spilled and keep their
+worker from retiring.
+
+Dask cannot recompute what descends from scattered data, and so keeps no history of it. A lost shard is made again
+from the copy at home and the calls since. It reports the sum of its blocks and not their change, so the duality gap is
+valid even if cold engines lead it to other labellings.
 """
 
-import copy
+import contextlib
+import operator
 import warnings
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from dask.sizeof import sizeof
 from distributed import KilledWorker
 
+from dyninf.learning.blocks import Block
 from dyninf.learning.shard import Shard, Shards
 
 _POLL_SECONDS = 0.5
 _WAIT_FOR_WORKER_SECONDS = 60
 _MOST_LOSSES = 3  # of one shard in one call: it may be what kills its workers
 
+Call = tuple[str, tuple[Any, ...]]  # the name of a shard's method, and its arguments
+
 
 class _LostError(Exception):
     """A shard's worker has gone."""
+
+
+@dataclass
+class _Remote:
+    """How far a shard on the cluster is ahead of its copy at home."""
+
+    worker: str | None = None
+    state: Any = None  # a future of the latest `_Step`, or None if the shard must be sent
+    calls: list[Call] = field(default_factory=list)
+    call_bytes: int = 0
+
+
+class _Step(NamedTuple):
+    shard: Shard
+    value: Any = None
+    blocks: list[Block] | None = None  # the shard's, if it is time for them to go home
 
 
 def live_workers(client: Any) -> dict[str, int]:
@@ -32,72 +58,113 @@ def live_workers(client: Any) -> dict[str, int]:
     return dict(threads)
 
 
-def _call(shard: Shard, method: str, arguments: tuple[Any, ...]) -> Any:
-    return getattr(shard, method)(*arguments)
+def _advance(last: _Step, call: Call, call_bytes: int) -> _Step:
+    """Offers the blocks once they are smaller than the calls kept at home, which bounds both memory and traffic."""
+    shard, (method, arguments) = last.shard.successor(), call
+    value = getattr(shard, method)(*arguments)
+    return _Step(shard, value, shard.blocks() if shard.block_bytes() < call_bytes else None)
+
+
+_report = operator.attrgetter("value", "blocks")
 
 
 class RemoteShards(Shards):
     def __init__(self, shards: Sequence[Shard], client: Any) -> None:
         super().__init__(shards)
-        self._client = client
-        self._places: dict[int, tuple[str, Any]] = {}  # a shard's worker, and the future that keeps it there
+        self._client, self._remotes = client, [_Remote() for _ in shards]
+        self._tasks: dict[int, tuple[Any, Any]] = {}  # under way: futures of a shard's next step and of its report
 
     def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         values: dict[int, Any] = {}
         for _ in range(_MOST_LOSSES + 1):
-            tasks = {k: self._submit(k, method, own) for k, own in enumerate(arguments) if k not in values}
-            for index, task in tasks.items():
+            waiting = [index for index in range(len(arguments)) if index not in values]
+            for index in waiting:
+                with contextlib.suppress(_LostError):
+                    self._tasks[index] = self._submit(index, (method, arguments[index]))
+            for index in waiting:
                 try:
-                    values[index] = self._result(index, task)
+                    values[index] = self._finish(index, (method, arguments[index]))
                 except _LostError:
-                    self._places.pop(index, None)
-                    warnings.warn(f"shard {index} lost its worker, and starts again on another", stacklevel=2)
+                    self._tasks.pop(index, None)
+                    self._remotes[index].worker = self._remotes[index].state = None
+                    warnings.warn(f"shard {index} lost its worker, and catches up on another", stacklevel=2)
             if len(values) == len(arguments):
                 return [values[index] for index in range(len(values))]
         raise RuntimeError(f"a shard lost its worker {_MOST_LOSSES + 1} times in a row: the workers may lack memory")
 
     def bring_home(self) -> None:
         """Copy the dual blocks back, for a later `fit` to resume from."""
-        for shard, blocks in zip(
-            self._shards, self.call("__getattribute__", [("_blocks",)] * len(self.sizes)), strict=True
-        ):
-            shard._blocks = copy.deepcopy(blocks)  # a worker in this process hands over its own
+        for index, blocks in enumerate(self.call("blocks", [()] * len(self.sizes))):
+            self._keep(index, blocks)
+
+    def salvage(self) -> None:
+        """The same after an error, for the shards that are still there. It waits for no task."""
+        for index, remote in enumerate(self._remotes):
+            if self._client.status == "running" and remote.calls and remote.state and remote.state.status == "finished":
+                with contextlib.suppress(CancelledError, OSError):
+                    self._keep(index, remote.state.result().shard.blocks())
 
     def close(self) -> None:
         """Free the workers' memory, also while a traceback holds on to the futures."""
+        futures = [remote.state for remote in self._remotes if remote.state is not None]
         if self._client.status == "running":
-            self._client.cancel([future for _, future in self._places.values()])
-        self._places.clear()
+            self._client.cancel(futures + [future for pair in self._tasks.values() for future in pair])
+        self._remotes.clear()
+        self._tasks.clear()
 
-    def _submit(self, index: int, method: str, arguments: tuple[Any, ...]) -> Any:
-        """A future, or None if the shard is lost already."""
-        if index not in self._places:
-            threads, load = live_workers(self._client), Counter(worker for worker, _ in self._places.values())
-            worker = min(threads, key=lambda address: load[address] / threads[address])
-            try:  # a copy, since a worker in this process would get the object itself
-                future = self._client.scatter(copy.deepcopy(self._shards[index]), workers=[worker], hash=False)
-            except (OSError, KeyError):
-                if worker in self._client.nthreads():
-                    raise
-                return None
-            self._places[index] = worker, future
-        worker, future = self._places[index]
+    def _keep(self, index: int, blocks: list[Block]) -> None:
+        self._shards[index].restore(blocks)
+        self._remotes[index].calls, self._remotes[index].call_bytes = [], 0
+
+    def _send(self, index: int) -> Any:
+        """Give the shard a worker. Returns a future of it, caught up with the calls since its copy at home."""
+        threads, load = live_workers(self._client), Counter(remote.worker for remote in self._remotes)
+        worker = self._remotes[index].worker = min(threads, key=lambda address: load[address] / threads[address])
+        try:  # a successor, since a worker in this process would get the object itself
+            (state,) = self._client.scatter([_Step(self._shards[index].successor())], workers=[worker], hash=False)
+        except (OSError, KeyError):
+            if worker in self._client.nthreads():
+                raise
+            raise _LostError from None
+        for call in self._remotes[index].calls:
+            state = self._run(index, _advance, state, call, 0)
+        return state
+
+    def _submit(self, index: int, call: Call) -> tuple[Any, Any]:
+        remote = self._remotes[index]
+        state = self._run(index, _advance, remote.state or self._send(index), call, remote.call_bytes)
+        return state, self._run(index, _report, state)
+
+    def _run(self, index: int, function: Any, *arguments: Any) -> Any:
+        """Tasks are pinned, because a shard that moves leaves its engines behind."""
         try:
-            return self._client.submit(_call, future, method, arguments, workers=[worker], pure=False)
+            return self._client.submit(function, *arguments, workers=[self._remotes[index].worker], pure=False)
         except CancelledError:
-            return None
+            raise _LostError from None
+
+    def _finish(self, index: int, call: Call) -> Any:
+        if index not in self._tasks:
+            raise _LostError
+        remote, (state, report) = self._remotes[index], self._tasks[index]
+        value, blocks = self._result(index, report)
+        remote.state, remote.call_bytes = state, remote.call_bytes + sizeof(call[1])
+        remote.calls.append(call)
+        del self._tasks[index]
+        if blocks is not None:
+            self._keep(index, blocks)
+        return value
 
     def _result(self, index: int, task: Any) -> Any:
-        while task is not None:
-            try:
-                return task.result(timeout=_POLL_SECONDS)
+        while True:
+            try:  # a timeout also covers the transfer, which may be long
+                return task.result(timeout=None if task.done() else _POLL_SECONDS)
             except (CancelledError, KilledWorker):
                 break
             except TimeoutError:
                 if task.status == "error":  # the task itself may have raised it
                     return task.result()
                 # A worker that retires hands its data on, and a task pinned to it waits for ever.
-                if self._places[index][0] not in self._client.nthreads():
+                if self._remotes[index].worker not in self._client.nthreads():
                     task.cancel()
                     break
         raise _LostError

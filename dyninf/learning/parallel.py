@@ -12,8 +12,10 @@ from dyninf.model import checks
 
 
 def check_placement(n_jobs: int | None, client: Any) -> None:
-    if n_jobs is not None and n_jobs != -1:
-        checks.as_whole_number("n_jobs", n_jobs, 1, 1024)
+    if n_jobs is not None and not checks.as_whole_number("n_jobs", n_jobs, -(2**31), 1024):
+        raise ValueError(
+            "n_jobs is 0: it must be a number of shards, or -1 for all cores, -2 for all but one, and so on"
+        )
     if client is not None and not callable(getattr(client, "scatter", None)):
         raise TypeError(f"client must be a dask.distributed.Client, not {client!r:.60}")
 
@@ -22,11 +24,12 @@ def shard_count(n_jobs: int | None, client: Any, examples: int) -> int:
     if n_jobs is not None and n_jobs > 0:
         return min(n_jobs, examples)
     if client is None:
-        return 1 if n_jobs is None else min(usable_cores(), examples)
-    from dyninf.learning.distributed import live_workers
+        threads = [usable_cores()]
+    else:
+        from dyninf.learning.distributed import live_workers
 
-    threads = live_workers(client)
-    return min(len(threads) if n_jobs is None else sum(threads.values()), examples)
+        threads = list(live_workers(client).values())
+    return min(len(threads) if n_jobs is None else max(sum(threads) + 1 + int(n_jobs), 1), examples)
 
 
 @contextlib.contextmanager
@@ -38,9 +41,14 @@ def placed(home: Shards, n_jobs: int | None, client: Any, *, resumable: bool) ->
     from dyninf.learning.distributed import RemoteShards
 
     with contextlib.closing(RemoteShards(home._shards, client)) as remote:
-        yield remote
-        if resumable:
-            remote.bring_home()
+        try:
+            yield remote
+            if resumable:
+                remote.bring_home()
+        except BaseException:
+            if resumable:
+                remote.salvage()
+            raise
 
 
 class ThreadedShards(Shards):

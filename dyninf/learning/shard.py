@@ -1,5 +1,6 @@
 """Some training examples with their warm engines. Only weight-sized arrays and numbers go in and out."""
 
+import copy
 import math
 import threading
 import time
@@ -53,6 +54,15 @@ def _step_is_good(known: float, mean: float, most_messages: float) -> Callback:
     return enough
 
 
+def _arrays_of(block: Block) -> dict[str, Any]:
+    return {name: value for name, value in block.__getstate__().items() if isinstance(value, np.ndarray)}
+
+
+def _copy_of(block: Block) -> Block:
+    """Quicker than `copy.deepcopy`, which would slow every pass on a cluster."""
+    return block.twin(**{name: array.copy() for name, array in _arrays_of(block).items()})
+
+
 class Shard:
     stop: threading.Event | None = None
 
@@ -64,6 +74,24 @@ class Shard:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_engines": {}, "_bytes": 0}
+
+    def successor(self) -> "Shard":
+        """A shard to go on with, while this one keeps its value. It takes over the engines, which are only a cache."""
+        twin = copy.copy(self)
+        twin.restore(self._blocks)
+        # One statement with no call in it, so that two threads never get the same engines.
+        twin._engines, twin._bytes, self._engines, self._bytes = self._engines, self._bytes, twin._engines, 0
+        return twin
+
+    def blocks(self) -> list[Block]:
+        return self._blocks
+
+    def restore(self, blocks: list[Block]) -> None:
+        """Go on from copies of `blocks`."""
+        self._blocks = list(map(_copy_of, blocks))
+
+    def block_bytes(self) -> int:
+        return sum(array.nbytes for block in self._blocks for array in _arrays_of(block).values())
 
     def frank_wolfe(self, others: Floats, c: float, crowd: int, inference: Inference, seed: int) -> Pass:
         """Look for a new labelling of each example, then review the known ones. Reports the sum of the blocks.
