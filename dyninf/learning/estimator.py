@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 import dyninf
+from dyninf.learning import frames
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.crf import PAIRWISE, LinearCRF
 from dyninf.learning.examples import Example
@@ -23,6 +24,7 @@ from dyninf.learning.shard import Inference, Shard, Shards
 from dyninf.model import checks
 
 Record = dict[str, float]
+Columns = dict[str, list[str]]  # the names of the node and the edge features, where DataFrames gave them
 
 
 class Learner(BaseEstimator):  # type: ignore[misc]
@@ -35,6 +37,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     warm_start: bool
     random_state: Any
     verbose: bool
+    _columns: Columns | None = None
 
     def _check_parameters(self) -> None:
         checks.check_choice("pairwise", self.pairwise, PAIRWISE)
@@ -67,13 +70,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         classes = np.unique(np.concatenate(labels))
         truths = [np.searchsorted(classes, own) for own in labels]
         crf = LinearCRF(len(classes), examples[0].nodes.width, examples[0].pairs.width, self.pairwise)
-        _check_widths(crf, examples)
+        resumes = self.warm_start and hasattr(self, "weights_")
+        columns = _check_features(crf, self._columns if resumes else None, examples)
         class_weights = self._class_weights(classes, truths)
 
         task = None
         if self.warm_start:
             task = self.pairwise, class_weights.tolist(), classes.tolist(), _digest(examples, truths)
-        if resumes := self.warm_start and hasattr(self, "weights_"):
+        if resumes:
             if not hasattr(self, "_shards"):
                 raise ValueError("this estimator was fitted or pickled without warm_start=True, so it cannot resume")
             if task != self._task:
@@ -83,6 +87,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             if not resumes:
                 self._shards: Shards = self._make_shards(crf, examples, truths, class_weights)
                 self._task: object = task
+                self._columns = columns
                 self._crf, self._random, self.classes_ = crf, np.random.default_rng(random.randint(2**31)), classes
                 self.history_: list[Record] = []
                 self.weights_: Floats = np.zeros(crf.size)
@@ -137,22 +142,26 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     def engine(self, example: Example) -> dyninf.Engine:
         """An engine with the learned costs of `example`. Its labels are flat, and index `classes_`."""
         check_is_fitted(self, "weights_")
-        _check_widths(self._crf, _as_examples([example]))
+        _check_features(self._crf, self._columns, _as_examples([example]))
         return self._crf.new_engine(example, *self._crf.costs(example, self.weights_), fusion=True)
 
     def predict(self, X: Iterable[Example]) -> list[NDArray[Any]]:  # noqa: N803
         """The labels of each example, in its shape."""
         check_is_fitted(self, "weights_")
         examples = _as_examples(X)
-        _check_widths(self._crf, examples)
+        _check_features(self._crf, self._columns, examples)
         return Predictions(self.classes_[self.engine(x).solve().labels].reshape(x.shape) for x in examples)
 
-    def score(self, X: Iterable[Example], y: Iterable[ArrayLike]) -> float:  # noqa: N803
-        """The share of all nodes that are labelled correctly."""
+    def score(self, X: Iterable[Example], y: Iterable[ArrayLike], sample_weight: ArrayLike | None = None) -> float:  # noqa: N803
+        """The share of all nodes that are labelled correctly. Each counts as much as its example's `sample_weight`."""
         check_is_fitted(self, "weights_")
         examples = _as_examples(X)
         truth = np.concatenate(as_labels(examples, y, self.classes_))
-        return float(np.mean(np.concatenate(self.predict(examples), axis=None) == truth))
+        weights = checks.as_weights("sample_weight", 1.0 if sample_weight is None else sample_weight, (len(examples),))
+        if weights.min() < 0 or not weights.any():
+            raise ValueError("sample_weight must not be negative, nor all 0")
+        correct = np.concatenate(self.predict(examples), axis=None) == truth
+        return float(np.average(correct, weights=weights.repeat([example.nodes.count for example in examples])))
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the client, which cannot be copied."""
@@ -180,6 +189,8 @@ def _digest(examples: Sequence[Example], truths: Sequence[Ints]) -> bytes:
 def _as_examples(given: Iterable[Example]) -> list[Example]:
     if isinstance(given, Example):
         raise TypeError("X must be a list of examples, not one Example")
+    if frames.is_frame(given):
+        raise TypeError("X must be a list of examples, not a DataFrame: pass the column that holds them")
     examples = list(given)
     if not examples:
         raise ValueError("X holds no examples")
@@ -189,10 +200,19 @@ def _as_examples(given: Iterable[Example]) -> list[Example]:
     return examples
 
 
-def _check_widths(crf: LinearCRF, examples: Sequence[Example]) -> None:
+def _check_features(crf: LinearCRF, known: Columns | None, examples: Sequence[Example]) -> Columns:
+    """Features are matched by position, so their names must agree wherever they have any. Returns those names."""
+    columns = dict(known or {})
     for index, example in enumerate(examples):
         if (example.nodes.width, example.pairs.width) != (crf.node_width, crf.edge_width):
             raise ValueError(
                 f"X[{index}] has {example.nodes.width} node features and {example.pairs.width} edge features, "
                 f"but the model has {crf.node_width} and {crf.edge_width}"
             )
+        for part, names in (("node", example.nodes.columns), ("edge", example.pairs.columns)):
+            if names is not None and names != columns.setdefault(part, names):
+                raise ValueError(
+                    f"X[{index}] has the {part} features {names!r:.200}, but the model has {columns[part]!r:.200}: "
+                    "give the same columns in the same order"
+                )
+    return columns

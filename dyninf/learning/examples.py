@@ -10,6 +10,7 @@ from scipy import sparse
 
 import dyninf
 from dyninf import tuning
+from dyninf.learning import frames
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.model import checks
 
@@ -39,9 +40,13 @@ def _checked_copy(name: str, rows: Any) -> Any:
 class Features:
     """A row of features for each node or edge, stored dense or sparse, whichever is quicker."""
 
+    columns: list[str] | None = None  # their names, if they came in a DataFrame
+
     def __init__(self, name: str, rows: Any) -> None:
+        if frames.is_frame(rows):
+            self.columns = list(map(str, rows.columns))
         if not sparse.issparse(rows):
-            rows = checks.as_floats(name, rows)
+            rows = checks.as_floats(name, frames.as_numbers(name, rows))
         if rows.ndim != 2:
             raise ValueError(f"{name} has shape {rows.shape}, but must have two axes")
         self.count, self.width = map(int, rows.shape)
@@ -98,7 +103,7 @@ class Example:
         self.nodes = Features("node_features", node_features)
         if not self.nodes.count:
             raise ValueError("node_features has no rows, but an example needs a node")
-        ends = np.asarray(edges) if np.size(edges) else np.empty((0, 2), np.int64)
+        ends = frames.as_numbers("edges", edges) if np.size(edges) else np.empty((0, 2), np.int64)
         if ends.ndim != 2 or ends.shape[1] != 2 or ends.dtype.kind not in "iu":
             raise ValueError(f"edges has shape {ends.shape} and type {ends.dtype}, but must be (m, 2) integers")
         checks.require("edges", ends, (ends >= 0) & (ends < self.nodes.count), f"there are {self.nodes.count} nodes")

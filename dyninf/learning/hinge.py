@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from dyninf.api import Engine
+from dyninf.learning import frames
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.model import Model, checks
 from dyninf.model.arrays import as_rows, starts_of
@@ -29,6 +30,7 @@ class Hinge:
 
     model: gives the graph, the potentials, the constraints and the default weights. Its unaries are not used.
     class_weights: what a wrong label adds to the Hamming loss, for each true label. By default 1.
+        A Series is read by its index.
     gap, time_limit, exact: as for `Engine.solve`.
     engine_options: as for `Engine`.
     """
@@ -50,6 +52,8 @@ class Hinge:
         self._counts = model.label_counts
         self._starts = starts_of(self._counts)[:-1]
         classes = int(self._counts.max(initial=0))
+        if frames.is_series(class_weights):
+            class_weights = frames.by_label("class_weights", class_weights, classes)
         self._class_weights = checks.as_weights(
             "class_weights", 1.0 if class_weights is None else class_weights, (classes,)
         ).copy()
@@ -65,6 +69,8 @@ class Hinge:
         weights: one for each factor, or a scalar. By default the model's.
         """
         engine = self._engine
+        if frames.is_frame(unaries):
+            unaries = frames.as_numbers("unaries", unaries)
         if not checks.is_ragged(unaries):
             shape = np.shape(unaries)
             if shape[:-1] not in ((engine.n_nodes,), engine.shape) and (engine.n_nodes or shape != (0,)):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dyninf.learning import frames
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.examples import Example
 from dyninf.model import checks
@@ -28,14 +29,17 @@ def as_labels(
     examples: Sequence[Example], given: Iterable[ArrayLike], classes: NDArray[Any] | None = None
 ) -> list[NDArray[Any]]:
     """Flat labels for each example, all of one kind: that of `classes`, if there are any yet."""
-    labels = [_as_classes(f"y[{index}]", own) for index, own in enumerate(given)]
+    rows = np.asarray(given) if frames.is_frame(given) else given  # iterating a DataFrame gives its columns' names
+    labels = [_as_classes(f"y[{index}]", own) for index, own in enumerate(rows)]
     if len(labels) != len(examples):
         raise ValueError(f"X holds {len(examples)} examples, but y holds {len(labels)} labellings")
     for index, (example, own) in enumerate(zip(examples, labels, strict=True)):
         if own.shape not in (example.shape, (example.nodes.count,)):
             raise ValueError(f"y[{index}] has shape {own.shape}, but X[{index}] has shape {example.shape}")
         _check_kind(f"y[{index}]", own, *(("y[0]", labels[0]) if classes is None else ("classes_", classes)))
-    return [own.reshape(-1) for own in labels]
+    flat = [own.reshape(-1) for own in labels]
+    _check_booleans("y", flat if classes is None else [*flat, classes])
+    return flat
 
 
 def weights_by_class(class_weight: Any, classes: NDArray[Any], truths: Sequence[Ints]) -> Floats:
@@ -44,17 +48,36 @@ def weights_by_class(class_weight: Any, classes: NDArray[Any], truths: Sequence[
         counts = np.bincount(np.concatenate(truths))
         balanced: Floats = counts.mean() / counts
         return balanced
+    if frames.is_series(class_weight):
+        if not class_weight.index.is_unique:
+            raise ValueError("class_weight is a Series whose index names a class twice")
+        class_weight = class_weight.to_dict()
     if class_weight is not None and not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r:.60}")
+        raise ValueError(f"class_weight must be None, 'balanced', a dict or a Series, not {class_weight!r:.60}")
     if not class_weight:
         return np.ones(len(classes))
-    _check_kind("class_weight", _as_classes("class_weight", list(class_weight)), "y", classes)
+    named = _as_classes("class_weight", list(class_weight))
+    _check_kind("class_weight", named, "y", classes)
+    _check_booleans("class_weight", [named, classes])
     weights = checks.as_floats("class_weight", list(class_weight.values()))
     checks.require("class_weight", weights, np.isfinite(weights) & (weights >= 0), "it must be finite and not negative")
     return checks.as_floats("class_weight", [class_weight.get(label, 1.0) for label in classes.tolist()])
 
 
+def _has_masked(given: Any) -> bool:
+    """Also in the rows of a list, whose masks NumPy drops."""
+    if isinstance(given, list | tuple) and any(
+        issubclass(one, list | tuple | np.ndarray) for one in set(map(type, given))
+    ):
+        return any(map(_has_masked, given))
+    return bool(np.ma.isMaskedArray(given) and np.ma.is_masked(given))
+
+
 def _as_classes(name: str, given: Any) -> NDArray[Any]:
+    if _has_masked(given):
+        raise ValueError(
+            f"{name} has masked labels, but every node needs a label: partial labellings are not supported"
+        )
     labels = np.asarray(given)
     # NumPy turns the numbers in a list of strings into strings, so look at what was given.
     if labels.dtype.kind in "OT" or (labels.dtype.kind in "US" and not isinstance(given, np.ndarray)):
@@ -69,6 +92,12 @@ def _as_classes(name: str, given: Any) -> NDArray[Any]:
     if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels == labels.round()).all()):
         raise ValueError(f"{name} holds fractions, NaN or inf, but labels must be classes")
     return labels
+
+
+def _check_booleans(name: str, arrays: Sequence[NDArray[Any]]) -> None:
+    """Booleans stand for 0 and 1 only where those are all the classes. Elsewhere they are a mask of some class."""
+    if any(own.dtype == bool for own in arrays) and not np.isin(np.concatenate(arrays), (0, 1)).all():
+        raise ValueError(f"{name} would mix booleans with classes other than 0 and 1: give the classes themselves")
 
 
 def _check_kind(name: str, labels: NDArray[Any], other_name: str, others: NDArray[Any]) -> None:
