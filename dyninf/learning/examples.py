@@ -44,6 +44,7 @@ class Features:
 
     def __init__(self, name: str, rows: Any) -> None:
         if frames.is_frame(rows):
+            checks.refuse_shuffled(name, rows)
             self.columns = list(map(str, rows.columns))
         if not sparse.issparse(rows):
             rows = checks.as_floats(name, frames.as_numbers(name, rows))

@@ -70,6 +70,7 @@ class Hinge:
         """
         engine = self._engine
         if frames.is_frame(unaries):
+            checks.refuse_shuffled("unaries", unaries)
             unaries = frames.as_numbers("unaries", unaries)
         if not checks.is_ragged(unaries):
             shape = np.shape(unaries)

@@ -64,20 +64,12 @@ def weights_by_class(class_weight: Any, classes: NDArray[Any], truths: Sequence[
     return checks.as_floats("class_weight", [class_weight.get(label, 1.0) for label in classes.tolist()])
 
 
-def _has_masked(given: Any) -> bool:
-    """Also in the rows of a list, whose masks NumPy drops."""
-    if isinstance(given, list | tuple) and any(
-        issubclass(one, list | tuple | np.ndarray) for one in set(map(type, given))
-    ):
-        return any(map(_has_masked, given))
-    return bool(np.ma.isMaskedArray(given) and np.ma.is_masked(given))
-
-
 def _as_classes(name: str, given: Any) -> NDArray[Any]:
-    if _has_masked(given):
+    if checks._has_masked(given):
         raise ValueError(
             f"{name} has masked labels, but every node needs a label: partial labellings are not supported"
         )
+    checks.refuse_shuffled(name, given)
     labels = np.asarray(given)
     # NumPy turns the numbers in a list of strings into strings, so look at what was given.
     if labels.dtype.kind in "OT" or (labels.dtype.kind in "US" and not isinstance(given, np.ndarray)):

@@ -93,8 +93,8 @@ def test_booleans_are_two_classes_or_refused():
 
 def test_rows_of_pandas_objects_are_taken_in_order(pd):
     index, expected = [3, 5, 0, 1, 4, 2], fitted()
-    examples = pd.Series([chain(pd.DataFrame(own, index=range(8)[::-1]).convert_dtypes()) for own in FEATURES], index)
-    series = [pd.Series(own, range(8)[::-1], kind) for own, kind in zip(Y, ["Int64", "category"] * 3, strict=True)]
+    examples = pd.Series([chain(pd.DataFrame(own, index=range(9, 1, -1)).convert_dtypes()) for own in FEATURES], index)
+    series = [pd.Series(own, range(9, 1, -1), kind) for own, kind in zip(Y, ["Int64", "category"] * 3, strict=True)]
     for labels in (pd.Series(list(Y), index), pd.DataFrame(Y, index), pd.DataFrame(Y).convert_dtypes(), series):
         assert fitted(examples, labels).weights_.tolist() == expected.weights_.tolist()
         assert expected.score(examples, labels) == expected.score(X, Y)
@@ -102,6 +102,19 @@ def test_rows_of_pandas_objects_are_taken_in_order(pd):
     assert [result.energy for result in dyninf.solve_all(pd.Series(models, index))] == list(range(6))
     with pytest.raises(TypeError, match="DataFrame"):
         fitted(examples.to_frame())
+
+
+def test_shuffled_node_ids_are_refused(pd):
+    features, labels = pd.DataFrame(FEATURES[0])[::-1], pd.Series(Y[0])[::-1]
+    for call in (
+        lambda: chain(features),
+        lambda: fitted(X[:1], [labels]),
+        lambda: Hinge(MODEL)(features, Y[0]),
+        lambda: Hinge(MODEL)(FEATURES[0], labels),
+        lambda: Hinge(MODEL)(FEATURES[0], Y[0], pd.Series(MODEL.weights())[::-1]),
+    ):
+        with pytest.raises(ValueError, match="shuffled index"):
+            call()
 
 
 def test_nullable_and_mixed_columns_are_numbers(pd):
