@@ -65,7 +65,7 @@ def weights_by_class(class_weight: Any, classes: NDArray[Any], truths: Sequence[
 
 
 def _as_classes(name: str, given: Any) -> NDArray[Any]:
-    if checks._has_masked(given):
+    if checks.has_masked(given):
         raise ValueError(
             f"{name} has masked labels, but every node needs a label: partial labellings are not supported"
         )

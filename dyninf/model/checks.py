@@ -20,7 +20,7 @@ def require(name: str, values: Row, valid: Row, reason: str) -> None:
         raise _refuse(name, values, int(valid.argmin()), reason)
 
 
-def _has_masked(values: Any) -> bool:
+def has_masked(values: Any) -> bool:
     """Whether `values` is a masked array with a masked entry, or nested lists that hold one."""
     if not isinstance(values, list | tuple):
         return isinstance(values, np.ndarray) and type(values) is not np.ndarray and np.ma.is_masked(values)
@@ -28,13 +28,13 @@ def _has_masked(values: Any) -> bool:
     if kinds <= {int, float, bool, np.ndarray}:
         return False
     if kinds <= {list, tuple}:
-        return _has_masked(list(itertools.chain.from_iterable(values)))
-    return any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(map(_has_masked, values))
+        return has_masked(list(itertools.chain.from_iterable(values)))
+    return any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds) and any(map(has_masked, values))
 
 
 def refuse_masked(name: str, values: Any) -> None:
     """NumPy would drop the mask, and hand over whatever lies under it."""
-    if _has_masked(values):
+    if has_masked(values):
         raise ValueError(f"{name} has masked entries: leave them out, or give them a value with .filled(value)")
 
 
