@@ -268,10 +268,10 @@ def test_an_install_where_nothing_can_be_written_still_runs(install):
     for folder in (install.root / "cache", install.package / "__pycache__"):
         folder.touch()  # a file in the way stops root too, as permissions would not
     assert install.run() == "True False"
-    assert not list(install.root.rglob("*.nbi"))
+    assert not list(install.root.rglob("*.nbc"))
     (install.root / "cache").unlink()
     assert install.run() == "True False"
-    assert list((install.root / "cache").rglob("*.nbi"))
+    assert list((install.root / "cache").rglob("*.nbc"))
 
 
 def test_an_upgrade_runs_no_stale_kernel_even_from_a_process_that_outlives_it(install):

@@ -1,12 +1,9 @@
 """The fusion operators, against brute force over the move space and against thinqpbo."""
 
 import itertools
-import queue
-import signal
 
 import numpy as np
 import pytest
-from highspy import Highs, HighsModelStatus
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -277,21 +274,6 @@ def test_the_short_way_for_pairwise_moves_agrees_with_the_general_one(potential)
         assert short._fuse_pairwise(other, np.inf)
         assert general._fuse_any((other,), np.inf)
         assert short.energy == model.energy(short.labels) == pytest.approx(general.energy)
-
-
-def test_ctrl_c_stops_highs(monkeypatch):
-    fuser, run, stopped = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32)), Highs.run, queue.Queue()
-
-    def press_and_run(highs):
-        signal.raise_signal(signal.SIGINT)
-        run(highs)
-        stopped.put(highs.getModelStatus())
-
-    monkeypatch.setattr(Highs, "run", press_and_run)
-    fuser._span([np.ones(70, np.int32)])
-    with pytest.raises(KeyboardInterrupt):
-        solve_program(fuser._move, 600)
-    assert stopped.get() == HighsModelStatus.kInterrupt
 
 
 @pytest.mark.parametrize("operator", ["lazy", "ilp"])

@@ -1,6 +1,7 @@
 """Named flat arrays in and out of HDF5."""
 
 import contextlib
+import importlib.resources
 import importlib.util
 import io
 import json
@@ -29,7 +30,8 @@ def _require_h5py() -> None:
 
 def _run(program: str, arguments: list[object], contents: bytes | memoryview, size: int) -> bytes:
     """The output of a program beside this file, given time for `size` bytes. A failure is a ChildProcessError."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name(program)), *map(str, arguments)]
+    source = importlib.resources.files(__package__).joinpath(program).read_text("utf-8")  # it may be in a zip
+    command = [sys.executable, "-P", "-c", source, *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
     seconds = min(_PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND, 1e6)
     try:
