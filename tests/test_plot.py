@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -96,11 +97,26 @@ def test_the_plots_show_the_numbers():
         (lambda: plot.labels([0, 2], colours=["red"]), "there is a label 2"),
         (lambda: plot.messages([1, 2], since=[2, 2]), "earlier"),
         (lambda: plot.forest(dyninf.Engine(mixed()), positions=[[0, 0]]), "positions"),
+        (lambda: plot.forest(dyninf.Engine(mixed()), positions=np.ones((6, 2), bool)), "booleans"),
+        (lambda: plot.forest(dyninf.Engine(mixed()), positions=pd.DataFrame(np.ones((6, 2)))[::-1]), "index"),
+        (lambda: plot.forest(dyninf.Engine(mixed()), positions=np.ma.masked_equal(np.eye(6, 2), 1)), "masked"),
+        (lambda: plot.labels(np.ma.masked_equal([0, 9], 9)), "masked"),
+        (lambda: plot.labels(pd.Series([2, 0, 1]).sort_values()), "index"),
+        (lambda: plot.labels([0, 1], colours=pd.Series({1: "red", 0: "blue"})), "index"),
+        (lambda: plot.messages([True, False]), "booleans"),
+        (lambda: plot.messages([1, 2], since=[True, False]), "booleans"),
+        (lambda: plot.messages([1, 2], since=np.ma.masked_equal([0, 1], 1)), "masked"),
+        (lambda: plot.messages([1, 2], since=pd.Series({1: 0, 0: 1})), "index"),
     ],
 )
 def test_bad_input_is_named(call, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         call()
+
+
+def test_a_mask_and_a_table_are_pictures_of_labels():
+    for labels in np.eye(2, dtype=bool), pd.DataFrame(np.eye(2, dtype=int), index=["top", "bottom"]):
+        assert plot.labels(labels, ax=new_axes()).images[0].get_array().tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_missing_extra_says_what_to_install():

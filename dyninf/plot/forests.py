@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 import dyninf
 from dyninf.model import checks
 from dyninf.model.view import Selection
-from dyninf.plot.canvas import axes, note, pixels, require
+from dyninf.plot.canvas import axes, note, pixels, refuse_booleans, require, require_in_order
 from dyninf.search.space import incidences
 
 
@@ -24,7 +24,9 @@ def forest(
     `positions` holds (x, y) for each node. By default a grid's nodes lie at their pixels, and others on a circle.
     """
     require("engine", engine, dyninf.Engine)
-    points = _layout(engine) if positions is None else np.asarray(positions, float)
+    refuse_booleans("positions", positions)
+    require_in_order("positions", positions, "nodes")
+    points = _layout(engine) if positions is None else checks.as_floats("positions", positions)
     if points.shape != (engine.n_nodes, 2) or not np.isfinite(points).all():
         raise ValueError(f"positions must be finite, with shape ({engine.n_nodes}, 2)")
     chosen, scores = engine.forest(nodes), engine.scores()

@@ -11,7 +11,8 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 import dyninf
-from dyninf.plot.canvas import axes, note, picture, require
+from dyninf.model import checks
+from dyninf.plot.canvas import axes, note, picture, refuse_booleans, require, require_in_order
 from dyninf.search.space import incidences
 
 _INFINITE = "cyan"
@@ -22,6 +23,7 @@ def labels(source: dyninf.Result | ArrayLike, *, colours: Any = None, ax: Axes |
     """A result's labels, or an array of them. `colours` holds a matplotlib colour for each label."""
     values = source.labels if isinstance(source, dyninf.Result) else _counts("source", source, "Result")
     count = int(values.max(initial=0)) + 1
+    require_in_order("colours", colours, "labels")
     if colours is not None and len(colours) < count:
         raise ValueError(f"colours has {len(colours)} entries, but there is a label {count - 1}")
     if colours is None:
@@ -44,9 +46,14 @@ def labels(source: dyninf.Result | ArrayLike, *, colours: Any = None, ax: Axes |
 
 def messages(source: dyninf.Engine | ArrayLike, *, since: ArrayLike | None = None, ax: Axes | None = None) -> Axes:
     """The messages at each node of an engine, or an array of counts, less an earlier `messages_sent()`."""
-    sent = source.messages_sent() if isinstance(source, dyninf.Engine) else _counts("source", source, "Engine")
+    if isinstance(source, dyninf.Engine):
+        sent = source.messages_sent()
+    else:
+        sent = _counts("source", source, "Engine")
+        refuse_booleans("source", source)
     if since is not None:
-        earlier = np.asarray(since)
+        earlier = _per_node("since", since)
+        refuse_booleans("since", earlier)
         if earlier.shape != sent.shape or (earlier > sent).any():
             raise ValueError(f"since must be an earlier messages_sent() of this engine, with shape {sent.shape}")
         sent = sent - earlier
@@ -70,12 +77,19 @@ def gaps(engine: dyninf.Engine, *, ax: Axes | None = None) -> Axes:
 
 
 def _counts(name: str, source: ArrayLike, alternative: str) -> NDArray[np.int64]:
-    values = np.asarray(source)
-    if values.dtype.kind not in "biu":
+    if np.asarray(source).dtype.kind not in "biu":
         raise TypeError(f"{name} must be a dyninf.{alternative} or an array of integers, not {source!r:.60}")
+    values = _per_node(name, source)
     if not 1 <= values.ndim <= 3 or values.min(initial=0) < 0:
         raise ValueError(f"{name} must have 1 to 3 axes and no negative entry")
     return values.astype(np.int64)
+
+
+def _per_node(name: str, given: ArrayLike) -> NDArray[Any]:
+    values = checks.as_numbers(name, given)
+    if values.ndim == 1:  # a table is a picture, whatever its rows are called
+        require_in_order(name, given, "nodes")
+    return values
 
 
 def _is_grid(values: NDArray[Any]) -> bool:
