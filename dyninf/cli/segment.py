@@ -26,7 +26,7 @@ from dyninf.video.writing import heatmap, overlay
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", metavar="INPUT", type=Path, help="a video, a folder of frames or one picture")
+    add("input", metavar="INPUT", type=Path, help="a video, a folder of frames, or a picture with one page or many")
     source = parser.add_mutually_exclusive_group(required=True).add_argument
     source("--scribbles", metavar="IMAGE", type=Path, help="strokes for the first frame, one colour to a label")
     source("--colours", "--colors", metavar="K", type=positive_count, help="split the frames into K colours")
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise MisuseError("--scores-are needs --scores")
     if arguments.keep_scribbles and not arguments.scribbles:
         raise MisuseError("--keep-scribbles needs --scribbles")
-    clip = Clip(arguments.input, ignore=[arguments.scribbles] if arguments.scribbles else [])
+    clip = Clip(arguments.input, ignore=[arguments.scribbles] if arguments.scribbles else [], limit=arguments.frames)
     writers = writers_for(arguments, clip)
     segmenter = Segmenter(
         smoothness=arguments.smoothness,

@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 
 from dyninf.cli.common import CommandError, refuse_overwriting
+from dyninf.video.display import Display
 from dyninf.video.reading import Clip
+from dyninf.video.score_files import score_files
 from dyninf.video.writing import Writer, is_folder
 
 
@@ -12,9 +14,12 @@ def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
     """Every output, checked before any is touched."""
     asked = {"overlay": arguments.output, "masks": arguments.masks, "heatmap": arguments.heatmap}
     paths: dict[str, Path] = {kind: path for kind, path in asked.items() if path}
-    single = len(clip.pictures) == 1 or arguments.frames == 1
+    single = len(clip.names) == 1 or arguments.frames == 1
     if not paths:
-        paths["overlay"] = Path(f"{clip.path.resolve().stem}-segmented.{'png' if single else 'mp4'}")
+        source = clip.path.resolve()
+        paths["overlay"] = Path(
+            f"{source.name if source.is_dir() else source.stem}-segmented.{'png' if single else 'mp4'}"
+        )
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise CommandError("two outputs have the same name")
     folders = {path.resolve() for path in paths.values() if is_folder(path)}
@@ -22,7 +27,9 @@ def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
         if path.suffix.lower() == ".png" and path.resolve().parent in folders:
             raise CommandError(f"{path} is inside another output, whose frames could overwrite it")
     inputs = [path for path in (clip.path, *clip.pictures, arguments.scribbles, arguments.scores) if path]
-    writers = {kind: Writer(path, clip.rate) for kind, path in paths.items()}
+    inputs += score_files(arguments.scores) if arguments.scores else []
+    plain = Display(clip.display.rate, clip.display.aspect)  # a heatmap has none of the clip's colours
+    writers = {kind: Writer(path, clip.display if kind == "overlay" else plain) for kind, path in paths.items()}
     for kind, path in paths.items():
         if not path.parent.is_dir():
             raise CommandError(f"there is no folder {path.parent}")
@@ -39,8 +46,12 @@ def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
 def _check_folder(folder: Path, clip: Clip, inputs: list[Path]) -> None:
     if folder.is_file():
         raise CommandError(f"{folder} is a file, not a folder")
-    if len({picture.stem for picture in clip.pictures}) < len(clip.pictures):
+    if len(set(clip.names)) < len(clip.names):
         raise CommandError(f"two frames in {clip.path} differ only in their suffix, and would share a name in {folder}")
     for path in inputs:
         if path.suffix.lower() == ".png" and folder.resolve() in (path.parent.resolve(), path.resolve().parent):
             raise CommandError(f"{folder} holds the input {path.name}: choose another folder for the result")
+    # A link gives an input another name. Only files with the same inode can be the same, and there may be many.
+    by_inode = {path.stat().st_ino: str(path) for path in inputs if path.exists()}
+    for older in filter(Path.exists, folder.glob("*.png")):
+        refuse_overwriting(older, by_inode.get(older.stat().st_ino))

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from dyninf import tuning
 from dyninf.video import Segmenter
 from dyninf.video.background import Background
-from dyninf.video.reading import Clip, ReadError, read_picture
+from dyninf.video.needs import ReadError
+from dyninf.video.pages import read_picture
+from dyninf.video.reading import Clip
 from dyninf.video.score_files import read_scores
 from dyninf.video.strokes import find_strokes
 from dyninf.video.writing import label_colours
@@ -35,7 +37,7 @@ class Source:
 
 class _Scribbles(Source):
     def __init__(self, path: Path, clip: Clip, segmenter: Segmenter) -> None:
-        labels, pens = find_strokes(read_picture(path), clip.shown(clip.first))
+        labels, pens = find_strokes(read_picture(path), clip.shown(clip.first), clip.first)
         if len(np.unique(labels[labels >= 0])) < 2:
             raise ReadError(f"{path} needs strokes in two or more colours: one for the background, one for each object")
         super().__init__(int(labels.max()) + 1)
@@ -61,6 +63,8 @@ class _Scores(Source):
             raise ReadError(f"{self._path} has no scores for frame {index}")
         scores = np.ascontiguousarray(stored, float)
         probabilities = self._kind == "probabilities"
+        if stored.dtype == bool and not probabilities:
+            raise ReadError(f"{self._path} holds booleans, which can be probabilities but not {self._kind}")
         if probabilities and stored.dtype == np.uint8 and scores.max() > 1:
             scores /= 255
         if probabilities and (scores.min() < 0 or scores.max() > 1.001):

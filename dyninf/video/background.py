@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from dyninf.video.reading import as_rgb, size_of
+from dyninf.video.inputs import as_frame
+from dyninf.video.levels import Levels, size_of
 
 _SHADOW, _GLARE = 0.7, 1.1  # a change of light scales a colour by a factor between these
 _LEAST_CHANGE = 18.0  # RGB distance at which the labels cost the same, where the picture is free of noise
@@ -22,19 +23,24 @@ class Background:
     Each pixel should be uncovered in most of the samples.
     """
 
-    def __init__(self, samples: Iterable[NDArray[Any]]) -> None:
-        frames = [_planes(sample) for sample in samples]
+    def __init__(self, samples: Iterable[ArrayLike]) -> None:
+        frames = [as_frame(f"samples[{index}]", sample) for index, sample in enumerate(samples)]
         if not frames:
             raise ValueError("a background needs at least one sample frame")
+        self._levels: dict[np.dtype[Any], Levels] = {
+            kind: Levels.of(frame for frame in frames if frame.dtype == kind) for kind in {one.dtype for one in frames}
+        }
+        frames = [self._planes(frame) for frame in frames]
         self._colours = _median(frames).astype(np.float32)
         noise = _median([self._distance(frame.astype(np.float32)) for frame in frames])
         self._slope = _SLOPE / (_LEAST_CHANGE + _NOISE_WIDTHS * noise)
 
-    def costs(self, frame: NDArray[Any]) -> NDArray[np.float64]:
+    def costs(self, frame: ArrayLike) -> NDArray[np.float64]:
         """Costs (height, width, 2) for the next frame."""
-        if frame.shape[:2] != self._slope.shape:
-            raise ValueError(f"the frame is {size_of(frame)}, but the background is {size_of(self._slope)}")
-        colours = _planes(frame).astype(np.float32)
+        image = as_frame("frame", frame)
+        if image.shape[:2] != self._slope.shape:
+            raise ValueError(f"the frame is {size_of(image)}, but the background is {size_of(self._slope)}")
+        colours = self._planes(image).astype(np.float32)
         costs = np.full((*self._slope.shape, 2), _SLOPE)
         costs[..., 0] = np.minimum(self._distance(colours) * self._slope, _SLOPE + _MOST_EVIDENCE)
         colours -= self._colours
@@ -50,9 +56,11 @@ class Background:
         light = (shared / (background + 1e-3)).clip(_SHADOW, _GLARE)
         return np.asarray(np.sqrt(np.abs(own + light * (light * background - 2 * shared))))
 
-
-def _planes(frame: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.ascontiguousarray(np.moveaxis(as_rgb(frame), -1, 0))
+    def _planes(self, frame: NDArray[Any]) -> NDArray[Any]:
+        """Each type has one scale, so that a dark frame is not taken for a bright one on another."""
+        if frame.dtype not in self._levels:
+            self._levels[frame.dtype] = Levels.of([frame])
+        return np.ascontiguousarray(np.moveaxis(self._levels[frame.dtype].scaled(frame), -1, 0))
 
 
 def _median(arrays: list[NDArray[Any]]) -> NDArray[Any]:

@@ -1,27 +1,36 @@
 """The door for a frame and for the scores that come with it."""
 
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dyninf._jit import Floats
 from dyninf.model import checks, costs_from_probabilities, costs_from_scores
+from dyninf.video.levels import without_alpha
 
 # A network's softmax rounds to 0, which is no reason to forbid a class, least of all under a scribble.
 _SMALLEST_PROBABILITY = 1e-12
 _BRIGHTEST = 1e30  # squared distances must not overflow
 
 
+def as_frame(name: str, frame: ArrayLike) -> NDArray[Any]:
+    """(H, W, 1 or 3) with no alpha, in the type given."""
+    image = checks.as_numbers(name, frame)
+    if image.ndim not in (2, 3) or image.shape[2:] > (4,) or not image.size:
+        raise ValueError(f"{name} has shape {image.shape}, but must be (H, W), (H, W, 3) or (H, W, 4), not empty")
+    image = without_alpha(image)
+    if image.dtype.kind == "f":
+        finite = abs(image) <= np.float64(_BRIGHTEST)
+        checks.require(name, image, finite, f"a pixel must be finite, at most {_BRIGHTEST:g}")
+    return image
+
+
 def as_pixels(frame: ArrayLike) -> Floats:
     """A new (H, W, 1 or 3) array with no alpha. White in uint8 and uint16 becomes 1."""
-    image = checks.as_numbers("frame", frame)
-    if image.ndim == 2:
-        image = image[..., None]
-    if image.ndim != 3 or image.shape[2] > 4 or not image.size:
-        raise ValueError(f"frame has shape {np.shape(frame)}, but must be (H, W), (H, W, 3) or (H, W, 4), not empty")
-    pixels = np.array(image[..., : 3 if image.shape[2] > 2 else 1], np.float64, order="C")
-    if image.dtype.kind == "f":
-        checks.require("frame", pixels, abs(pixels) <= _BRIGHTEST, f"a pixel must be finite, at most {_BRIGHTEST:g}")
-    elif image.dtype.kind == "u" and image.itemsize <= 2:
+    image = as_frame("frame", frame)
+    pixels = np.array(image, np.float64, order="C")
+    if image.dtype.kind == "u" and image.itemsize <= 2:
         pixels *= 1 / np.iinfo(image.dtype).max
     return pixels
 
@@ -37,7 +46,10 @@ def given_costs(
     if len(names) > 1:
         raise ValueError(f"{' and '.join(names)} were given: pass only one of them")
     (name,) = names
-    values = checks.as_floats(name, offered[name])
+    given = checks.as_numbers(name, offered[name])
+    if given.dtype == bool and name != "probabilities":
+        raise ValueError(f"{name} holds booleans: pass a mask as probabilities, or convert it to the numbers meant")
+    values = checks.as_floats(name, given)
     if values.shape == shape:
         if name == "probabilities":
             checks.require(name, values, (values >= 0) & (values <= 1), "it must be from 0 to 1")

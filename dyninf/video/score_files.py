@@ -10,12 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dyninf.video.reading import ReadError, files_in, natural_key
+from dyninf.video.needs import ReadError
+from dyninf.video.order import files_in, in_order
+
+
+def score_files(path: Path) -> list[Path]:
+    return files_in(path, (".npy", ".npz")) if path.is_dir() else [path]
 
 
 def read_scores(path: Path, shape: tuple[int, ...], frames: int | None) -> Iterator[NDArray[Any]]:
     """An array (height, width, classes) for each frame. `frames`, if known, tells frames from classes."""
-    files = files_in(path, (".npy", ".npz")) if path.is_dir() else [path]
+    files = score_files(path)
     if not files:
         raise ReadError(f"{path} holds no .npy or .npz files")
     arrays = itertools.chain.from_iterable(map(_arrays, files))
@@ -33,7 +38,7 @@ def _arrays(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:
             yield str(path), loaded
             return
         with loaded:
-            for key in sorted(loaded.files, key=natural_key):
+            for key in in_order(loaded.files):
                 yield f"{key} in {path}", np.asarray(loaded[key])
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ReadError(f"{path} is not a complete .npy or .npz file of numbers (pickles are never loaded)") from error

@@ -1,7 +1,7 @@
 """What the user drew: which pixels are held to a class, and which colours each class was shown."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,7 @@ class Stroke:
         elif array.dtype != bool and (array.shape in ((0,), (2,)) or array.shape[1:] == (2,)):
             if isinstance(where, tuple) and all(isinstance(part, np.ndarray) for part in where) and array.ndim == 2:
                 raise ValueError("pixels is a tuple of arrays: pass np.column_stack((rows, columns))")
+            _refuse_columns_first(where)
             pixels, shape = checks.as_indices("pixels", array, _FARTHEST_PIXEL, "rows and columns").copy(), None
         else:
             raise ValueError(
@@ -57,6 +58,13 @@ class Stroke:
             row, column = self.pixels[outside.argmax()]
             raise ValueError(f"a scribble at row {row}, column {column} is outside the frames, of shape {shape}")
         return np.asarray(self.pixels[:, 0] * shape[1] + self.pixels[:, 1])
+
+
+def _refuse_columns_first(where: Any) -> None:
+    """A pandas table or row says by its keys which coordinate is which, and `np.asarray` drops them."""
+    first = str(next(iter(where.keys()))).lower() if hasattr(where, "keys") and np.size(where) else ""
+    if first in ("x", "c", "col", "cols", "column", "columns"):
+        raise ValueError(f"pixels has {first!r} first, but the row (y) must come before the column (x): reorder them")
 
 
 @dataclass(frozen=True)

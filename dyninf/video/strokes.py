@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from dyninf.video.reading import ReadError, as_rgb, size_of
+from dyninf.video.levels import as_rgb, size_of
+from dyninf.video.needs import ReadError
 
 _VISIBLE = 48  # a stroke differs from what it covers by this much in some channel, and JPEG noise by less
 _SAME_PEN = 40
@@ -15,18 +16,20 @@ _LEAST_PIXELS = 4
 _MOST_PENS = 32
 
 
-def find_strokes(drawing: NDArray[Any], frame: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uint8] | None]:
+def find_strokes(drawing: NDArray[Any], *views: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uint8] | None]:
     """The label of each pixel, -1 off the strokes, and the pens' colours in rising order of (red, green, blue).
 
-    The strokes are on a transparent or plain background, or over `frame`. A grey picture of small numbers has no
-    pens: it holds label + 1.
+    The strokes are on a transparent or plain background, or over one of the `views` of a frame. A grey picture of
+    small whole numbers has no pens: it holds label + 1.
     """
-    if drawing.shape[:2] != frame.shape[:2]:
-        raise ReadError(f"the scribbles are {size_of(drawing)}, but the frames are {size_of(frame)}")
-    if drawing.ndim == 2 and drawing.dtype.kind == "u" and drawing.max() <= _MOST_PENS:
+    if drawing.shape[:2] != views[0].shape[:2]:
+        raise ReadError(f"the scribbles are {size_of(drawing)}, but the frames are {size_of(views[0])}")
+    if drawing.ndim == 2 and drawing.max() <= _MOST_PENS and (drawing == drawing.round()).all():
+        if drawing.min() < 0:
+            raise ReadError(f"the scribbles hold {drawing.min()}: write label + 1, and 0 where there is no stroke")
         return drawing.astype(np.int64) - 1, None
     colours = as_rgb(drawing).astype(np.int16)
-    ink = _ink(drawing, colours, frame)
+    ink = _ink(drawing, colours, views)
     drawn = ink >= _VISIBLE
     unexplained = drawn & (ink >= 0.9 * ndimage.maximum_filter(ink, 3))  # the middle of a stroke is its pure colour
     strokes: dict[tuple[int, ...], NDArray[np.bool_]] = {}
@@ -50,12 +53,12 @@ def find_strokes(drawing: NDArray[Any], frame: NDArray[Any]) -> tuple[NDArray[np
     return labels, np.array(pens, np.uint8).reshape(-1, 3)
 
 
-def _ink(drawing: NDArray[Any], colours: NDArray[Any], frame: NDArray[Any]) -> NDArray[Any]:
+def _ink(drawing: NDArray[Any], colours: NDArray[Any], views: tuple[NDArray[Any], ...]) -> NDArray[Any]:
     """How plainly each pixel was drawn on, from 0 to 255."""
     if drawing.shape[2:] == (4,) and np.mean(drawing[..., 3] == 0) > 0.05:
-        return drawing[..., 3]
-    over_frame, over_plain = _difference(colours, as_rgb(frame)), _difference(colours, _commonest(colours[::4, ::4]))
-    return min(over_frame, over_plain, key=np.sum)
+        return as_rgb(drawing[..., 3])[..., 0]
+    grounds = (*map(as_rgb, views), _commonest(colours[::4, ::4]))
+    return min((_difference(colours, ground) for ground in grounds), key=np.sum)
 
 
 def _difference(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:

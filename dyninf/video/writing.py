@@ -1,6 +1,7 @@
 """Masks as pictures, and pictures into a video, a folder or one file."""
 
 import colorsys
+import contextlib
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dyninf.video.reading import PICTURES, as_rgb, extra
+from dyninf.io.atomic import replacing
+from dyninf.model import checks
+from dyninf.model.limits import MAX_LABELS
+from dyninf.video.display import Display, usual_matrix
+from dyninf.video.inputs import as_frame
+from dyninf.video.levels import as_rgb
+from dyninf.video.needs import extra
+from dyninf.video.pages import PICTURES
 
-VIDEOS = {".mp4": "h264", ".m4v": "h264", ".mov": "h264", ".mkv": "h264", ".avi": "h264", ".webm": "libvpx-vp9"}
+VIDEOS = {".mp4": "mp4", ".m4v": "ipod", ".mov": "mov", ".mkv": "matroska", ".avi": "avi", ".webm": "webm"}
+_DPI = 72  # a picture states the shape of its pixels as two resolutions
 _HOTTEST = 256  # messages; one scale for all frames, so that they can be compared
 
 
@@ -22,9 +31,10 @@ def label_colours(count: int) -> NDArray[np.uint8]:
 
 def overlay(frame: NDArray[Any], mask: NDArray[Any], colours: NDArray[np.uint8] | None = None) -> NDArray[np.uint8]:
     """The frame with every label but 0 tinted and outlined."""
+    mask = checks.as_indices("mask", mask, MAX_LABELS, "labels")
     if colours is None:
         colours = label_colours(int(mask.max()) + 1)
-    picture = as_rgb(frame).copy()
+    picture = as_rgb(as_frame("frame", frame)).copy()
     around = np.pad(mask, 1, mode="edge")
     edge = (around[:-2, 1:-1] != mask) | (around[2:, 1:-1] != mask)
     edge |= (around[1:-1, :-2] != mask) | (around[1:-1, 2:] != mask)
@@ -46,15 +56,19 @@ def is_folder(path: Path) -> bool:
 
 
 class Writer:
-    """Writes to a video or a picture, as the suffix says, or to a folder of PNGs. The first frame creates it."""
+    """Writes to a video or a picture, as the suffix says, or to a folder of PNGs.
 
-    def __init__(self, path: Path, rate: float) -> None:
-        self.path, self._rate, self._folder = path, rate, is_folder(path)
+    A file takes the place of an older one only once it is complete.
+    """
+
+    def __init__(self, path: Path, display: Display) -> None:
+        self.path, self._display, self._folder = path, display, is_folder(path)
         self.is_video = not self._folder and path.suffix.lower() in VIDEOS
         if not (self._folder or self.is_video or path.suffix.lower() in PICTURES):
             raise ValueError(f"cannot write {path}: name a video ({' '.join(VIDEOS)}), a picture or a folder")
         self._library = extra("av" if self.is_video else "PIL.Image")
-        self._container: Any = None
+        self._stream: Any = None
+        self._open = contextlib.ExitStack()
 
     def write(self, name: str, picture: NDArray[np.uint8]) -> None:
         if self.is_video:
@@ -71,28 +85,46 @@ class Writer:
         self._save(name, picture)
 
     def close(self) -> None:
-        if self._container is not None:
-            with self._container as container:
-                self._container = None
-                container.mux(container.streams.video[0].encode(None))
+        stream, self._stream = self._stream, None
+        if stream is not None:
+            with self._open:
+                stream.container.mux(stream.encode(None))
 
     def _save(self, name: str, picture: Any) -> None:
         if self._folder:
             self.path.mkdir(exist_ok=True)
-        picture.save(self.path / f"{name}.png" if self._folder else self.path, compress_level=3)
+        path, aspect = self.path / f"{name}.png" if self._folder else self.path, self._display.aspect
+        shape = {} if aspect == 1 else {"dpi": (_DPI, float(_DPI * aspect))}
+        with replacing(path) as file:
+            picture.save(file, self._library.registered_extensions()[path.suffix.lower()], compress_level=3, **shape)
 
     def _encode(self, picture: NDArray[np.uint8]) -> None:
         height, width, _ = picture.shape
         if height % 2 or width % 2:  # players expect colour at half resolution, which needs even sides
             picture = np.pad(picture, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
-        if self._container is None:
-            self.path.touch()  # its error names the file
-            self._container = self._library.open(str(self.path.absolute()), "w")
-            codec = VIDEOS[self.path.suffix.lower()]
-            speed = {"preset": "veryfast"} if codec == "h264" else {"deadline": "realtime", "cpu-used": "8"}
-            rate = Fraction(self._rate).limit_denominator(1001)
-            stream = self._container.add_stream(codec, rate=rate, options={"crf": "20", **speed})
-            encoder = stream.cctx
-            encoder.height, encoder.width, encoder.pix_fmt = *picture.shape[:2], "yuv420p"
-        frame = self._library.VideoFrame.from_ndarray(picture, format="rgb24")
-        self._container.mux(self._container.streams.video[0].encode(frame))
+        try:
+            stream = self._stream = self._stream or self._start(*picture.shape[:2])
+            frame = self._library.VideoFrame.from_ndarray(picture, format="rgb24")
+            frame.colorspace = stream.cctx.colorspace  # the conversion keeps the frame's matrix
+            stream.container.mux(stream.encode(frame.reformat(format="yuv420p", dst_color_range="MPEG")))
+        except Exception:
+            self._stream = None
+            with self._open:  # sees the error, and drops the unfinished file
+                raise
+
+    def _start(self, height: int, width: int) -> Any:
+        form, display = VIDEOS[self.path.suffix.lower()], self._display
+        file = self._open.enter_context(replacing(self.path))
+        container = self._open.enter_context(self._library.open(file, "w", format=form))
+        codec, speed = "h264", {"preset": "veryfast"}
+        if form == "webm":
+            codec, speed = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8"}
+        rate = Fraction(display.rate).limit_denominator(1001)
+        stream = container.add_stream(codec, rate=rate, options={"crf": "20", **speed})
+        encoder = stream.cctx
+        encoder.height, encoder.width, encoder.pix_fmt = height, width, "yuv420p"
+        encoder.sample_aspect_ratio = display.aspect
+        encoder.colorspace = usual_matrix(width, height)
+        encoder.color_range = self._library.video.reformatter.ColorRange.MPEG
+        encoder.color_primaries, encoder.color_trc = display.primaries, display.transfer
+        return stream

@@ -7,6 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageDraw
 
 from dyninf.cli import main
@@ -136,6 +137,47 @@ def test_twelve_bits_in_sixteen_are_not_taken_for_darkness():
     assert np.array_equal(np.asarray(Image.open("shown/frame0.png"))[:5, :, 0], FRAMES[0, :5, :, 0])
 
 
+@pytest.mark.parametrize("source", ["--colours 2", "--moving", "--scores s.npy", "--scribbles s.tif"])
+@pytest.mark.parametrize(("kind", "gain", "offset"), [("i2", 4, -1200), ("u4", 2**24, 0), ("f4", 100, -9000)])
+def test_a_stack_of_signed_or_wide_pages(kind, gain, offset, source):
+    tifffile.imwrite("stack.tif", FRAMES[..., 0].astype(kind) * gain + offset)
+    tifffile.imwrite("s.tif", (TRUTH[0] + 1).astype(kind))
+    np.save("s.npy", CHANCES)
+    assert segment(f"stack.tif {source} --masks m -o out.mp4") == 0
+    assert np.array_equal([Image.open(path) for path in sorted(Path("m").iterdir())], TRUTH)
+
+
+def test_strokes_over_an_eight_bit_copy_of_a_dark_picture():
+    dark = FRAMES[0] // 4
+    tifffile.imwrite("p.tif", dark.astype(np.uint16) * 257)
+    Image.alpha_composite(Image.fromarray(dark).convert("RGBA"), drawing("transparent")).save("s.png")
+    assert segment("p.tif --scribbles s.png --masks m.png") == 0
+    assert np.array_equal(Image.open("m.png"), TRUTH[0])
+
+
+def test_frames_and_scores_named_by_their_time():
+    Path("s").mkdir()
+    for index in range(COUNT):
+        Path(f"in/frame{index}.png").rename(f"in/{index / 20}.png")
+        np.save(f"s/{index / 20}.npy", CHANCES[index])
+    Path("in").rename("run0.5")
+    assert np.array_equal(list(Clip(Path("run0.5"))), FRAMES)
+    assert segment("run0.5 --scores s") == 0
+    assert len(decoded("run0.5-segmented.mp4")) == COUNT
+
+
+@pytest.mark.parametrize("link", [Path.symlink_to, Path.hardlink_to])
+@pytest.mark.parametrize("target", ["in/frame7.png", "s/0.npy"])
+@pytest.mark.parametrize(("name", "output"), [("m/frame3.png", "--masks m"), ("o.mp4", "-o o.mp4")])
+def test_no_output_reaches_an_input_through_a_link(name, output, target, link, capsys):
+    Path("m").mkdir()
+    Path("s").mkdir()
+    np.save("s/0.npy", CHANCES)
+    link(Path(name), Path(target).absolute())
+    assert segment(f"in --scores s {output}") == 1
+    assert "is an input" in capsys.readouterr().err
+
+
 def test_a_phone_video_is_turned_upright():
     encode("phone.mp4", "mpeg4", rotation=90)
     assert np.mean((Clip(Path("phone.mp4")).first[..., 0] > 130) == np.rot90(TRUTH[0])) > 0.98
@@ -177,6 +219,12 @@ def test_bad_scores_are_named(scores, cause, capsys):
     np.save("s.npy", scores)
     assert segment("in --scores s.npy") == 1
     assert cause in capsys.readouterr().err
+
+
+def test_booleans_are_not_costs(capsys):
+    np.save("s.npy", TRUTH > 0)
+    assert segment("in --scores s.npy --scores-are costs") == 1
+    assert "holds booleans" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,12 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dyninf
 from dyninf.video import Segmenter, segmenter
+from dyninf.video.background import Background
 
 SHAPE = (17, 31)
 
@@ -144,6 +146,21 @@ def test_a_later_scribble_teaches_the_colours_of_the_latest_frame_until_erased()
     assert not stream.segment(with_patch(25)).mask[13:].any()
 
 
+@pytest.mark.parametrize("form", [*FORMS.values(), lambda f: f.astype(int), lambda f: f.astype(np.int16) * 8 - 1000])
+def test_a_background_of_any_type(form):
+    background = Background(form(scene(time)[0]) for time in range(8))
+    frame, truth = scene(3)
+    np.testing.assert_array_equal(background.costs(form(frame)).argmin(axis=-1), truth)
+
+
+def test_a_background_refuses_masked_pixels():
+    frame = scene(0)[0]
+    with pytest.raises(ValueError, match="masked"):
+        Background([np.ma.masked_less(frame, 99)])
+    with pytest.raises(ValueError, match="masked"):
+        Background([frame]).costs(np.ma.masked_less(frame, 99))
+
+
 def test_colours_wait_for_a_frame_that_is_not_blank():
     stream = Segmenter(colours=2)
     assert not stream.segment(np.zeros((*SHAPE, 3), np.uint8)).mask.any()
@@ -180,6 +197,15 @@ def test_the_budget_covers_the_costs_and_leaves_work_for_later(monkeypatch):
         (lambda s, f: s.scribble(np.ones(SHAPE, int), 1), "booleans"),
         (lambda s, f: s.scribble(np.ones(SHAPE, bool)), "its label"),
         (lambda s, f: s.erase(np.ones((3, 3), bool)), "shape"),
+        (lambda s, f: s.segment(f, logits=f[..., 0] > 99), "booleans"),
+        (lambda s, f: s.segment(f, costs=f[..., :2] > 99), "booleans"),
+        (lambda s, f: s.segment(np.ma.masked_less(f, 99)), "masked"),
+        (lambda s, f: s.segment(f, costs=np.ma.masked_less(random_costs(0, 2), 1)), "masked"),
+        (lambda s, f: s.scribble(np.ma.masked_equal(scene(0)[1], 0)), "masked"),
+        (lambda s, f: s.scribble(np.ma.masked_less(f[..., 0], 99) > 0, 1), "masked"),
+        (lambda s, f: s.erase(np.ma.masked_less(f[..., 0], 99) > 0), "masked"),
+        (lambda s, f: s.scribble(pd.DataFrame({"x": [3], "y": [5]}), 1), "'x' first"),
+        (lambda s, f: s.erase(pd.Series({"column": 3, "row": 5})), "'column' first"),
     ],
 )
 def test_a_refused_call_changes_nothing(call, cause):
