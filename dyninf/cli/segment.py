@@ -85,6 +85,9 @@ def run(arguments: argparse.Namespace) -> int:
                 source.finish(done)
     except KeyboardInterrupt:
         interrupted = True
+    except OSError:
+        done = 0  # an output may not have been written, so the summary must not list it
+        raise
     except ValueError as error:
         if not done:
             raise

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from dyninf.cli.common import CommandError, refuse_overwriting
+from dyninf.io.existing import refuse_replacing
 from dyninf.video.display import Display
 from dyninf.video.reading import Clip
 from dyninf.video.score_files import score_files
@@ -34,6 +35,7 @@ def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
         if not path.parent.is_dir():
             raise CommandError(f"there is no folder {path.parent}")
         refuse_overwriting(path, *map(str, inputs))
+        refuse_replacing(path)
         if is_folder(path):
             _check_folder(path, clip, inputs)
         elif kind == "masks" and not (single and path.suffix.lower() == ".png"):
@@ -55,3 +57,4 @@ def _check_folder(folder: Path, clip: Clip, inputs: list[Path]) -> None:
     by_inode = {path.stat().st_ino: str(path) for path in inputs if path.exists()}
     for older in filter(Path.exists, folder.glob("*.png")):
         refuse_overwriting(older, by_inode.get(older.stat().st_ino))
+        refuse_replacing(older)

@@ -23,12 +23,6 @@ def require(name: str, value: object, kind: type) -> None:
         raise TypeError(f"{name} must be a dyninf.{kind.__name__}, not {type(value).__name__}")
 
 
-def require_in_order(name: str, values: Any, what: str) -> None:
-    """Entries are taken by position, so the index of a pandas object must not say otherwise."""
-    if hasattr(values, "iloc") and list(values.index) != list(range(len(values))):
-        raise ValueError(f"{name} has an index other than the {what} in order: sort it, or pass {name}.to_numpy()")
-
-
 def refuse_booleans(name: str, values: Any) -> None:
     if np.asarray(values).dtype == bool:
         raise ValueError(f"{name} holds booleans, but must hold numbers")

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 import dyninf
 from dyninf.model import checks
 from dyninf.model.view import Selection
-from dyninf.plot.canvas import axes, note, pixels, refuse_booleans, require, require_in_order
+from dyninf.plot.canvas import axes, note, pixels, refuse_booleans, require
 from dyninf.search.space import incidences
 
 
@@ -25,7 +25,7 @@ def forest(
     """
     require("engine", engine, dyninf.Engine)
     refuse_booleans("positions", positions)
-    require_in_order("positions", positions, "nodes")
+    checks.refuse_shuffled("positions", positions)
     points = _layout(engine) if positions is None else checks.as_floats("positions", positions)
     if points.shape != (engine.n_nodes, 2) or not np.isfinite(points).all():
         raise ValueError(f"positions must be finite, with shape ({engine.n_nodes}, 2)")

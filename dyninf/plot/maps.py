@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import dyninf
 from dyninf.model import checks
-from dyninf.plot.canvas import axes, note, picture, refuse_booleans, require, require_in_order
+from dyninf.plot.canvas import axes, note, picture, refuse_booleans, require
 from dyninf.search.space import incidences
 
 _INFINITE = "cyan"
@@ -23,7 +23,7 @@ def labels(source: dyninf.Result | ArrayLike, *, colours: Any = None, ax: Axes |
     """A result's labels, or an array of them. `colours` holds a matplotlib colour for each label."""
     values = source.labels if isinstance(source, dyninf.Result) else _counts("source", source, "Result")
     count = int(values.max(initial=0)) + 1
-    require_in_order("colours", colours, "labels")
+    checks.refuse_shuffled("colours", colours)
     if colours is not None and len(colours) < count:
         raise ValueError(f"colours has {len(colours)} entries, but there is a label {count - 1}")
     if colours is None:
@@ -88,7 +88,7 @@ def _counts(name: str, source: ArrayLike, alternative: str) -> NDArray[np.int64]
 def _per_node(name: str, given: ArrayLike) -> NDArray[Any]:
     values = checks.as_numbers(name, given)
     if values.ndim == 1:  # a table is a picture, whatever its rows are called
-        require_in_order(name, given, "nodes")
+        checks.refuse_shuffled(name, given)
     return values
 
 

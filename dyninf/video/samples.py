@@ -17,6 +17,13 @@ def pixels_of(picture: Any) -> NDArray[Any]:
     tags = getattr(picture, "tag_v2", {})
     signed = _SIGNED in tags.get(_SAMPLE_FORMAT, ())
     if picture.mode == "F" or picture.mode.startswith("I"):
+        # libtiff hands over native byte order, which Pillow before 13.1 swaps again for these types.
+        picture.tile = [
+            tile._replace(args=(re.sub(r"B(?=[SF])", "N", tile.args[0]), *tile.args[1:]))
+            if tile.codec_name == "libtiff"
+            else tile
+            for tile in picture.tile
+        ]
         pixels = np.asarray(picture)
         if picture.mode != "F" and not signed:  # Pillow has only int32 for both of these
             pixels = pixels.astype(np.uint32 if 32 in tags.get(_BITS, ()) else np.uint16)

@@ -178,6 +178,26 @@ def test_no_output_reaches_an_input_through_a_link(name, output, target, link, c
     assert "is an input" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("name", "output"), [("m/frame3.png", "--masks m"), ("o.mp4", "-o o.mp4")])
+def test_no_output_replaces_a_model(name, output, capsys):
+    Path("m").mkdir()
+    Path(name).write_text("MARKOV 1 2 0")
+    assert segment(f"in --moving {output}") == 1
+    assert "holds a model" in capsys.readouterr().err
+    assert Path(name).read_text() == "MARKOV 1 2 0"
+
+
+def test_a_full_disk_keeps_the_older_video_and_reports_no_new_one(monkeypatch, capsys):
+    def full(_descriptor):
+        raise OSError("No space left on device")
+
+    Path("o.mp4").write_bytes(b"older")
+    monkeypatch.setattr("os.fsync", full)
+    assert segment("in --moving -o o.mp4") == 1
+    assert capsys.readouterr() == ("", "dyninf: error: No space left on device\n")
+    assert Path("o.mp4").read_bytes() == b"older"
+
+
 def test_a_phone_video_is_turned_upright():
     encode("phone.mp4", "mpeg4", rotation=90)
     assert np.mean((Clip(Path("phone.mp4")).first[..., 0] > 130) == np.rot90(TRUTH[0])) > 0.98
