@@ -16,6 +16,7 @@ from dyninf.video.colours import MOST_SCRIBBLED_CLASSES, Histograms, Palette
 from dyninf.video.inputs import as_pixels, given_costs
 from dyninf.video.scribbles import NONE, Scribbles, Stroke
 
+_HUGE = 100.0  # times an ordinary energy
 _WEIGHT_FLOOR = 0.2
 _LARGEST_STRENGTH = 1e30
 
@@ -150,7 +151,13 @@ class Segmenter:
         stream.sent_before = stream.engine.messages_sent()
         time_left = max(1e-9, self._budget - stream.overrun - (clock() - started))  # a limit of 0 would do nothing
         result = stream.engine.solve(gap=self._gap, time_limit=time_left)
-        mask, changed = result.labels, result.changed
+        changed, ordinary_energy = result.changed, max(self._smoothness, 1.0) * stream.engine.n_nodes
+        if self._gap and result.status == "gap" and abs(result.energy) > _HUGE * ordinary_energy:
+            # Huge costs, such as seeds written as rewards, would let any mask meet a gap relative to the energy.
+            time_left = max(1e-9, self._budget - stream.overrun - (clock() - started))
+            result = stream.engine.solve(gap=self._gap * ordinary_energy / abs(result.energy), time_limit=time_left)
+            changed = changed if stream.mask is None else np.flatnonzero(result.labels.reshape(-1) != stream.mask)
+        mask = result.labels
         stream.mask = mask.astype(np.int64).reshape(-1)
         if taught if self._hold is None else not self._hold:
             stream.scribbles = stream.scribbles.lifted()

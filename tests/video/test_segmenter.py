@@ -254,3 +254,13 @@ def test_memory_is_flat(colours):
         assert memory_after(200) < settled + 20_000
     finally:
         tracemalloc.stop()
+
+
+def test_seeds_written_as_huge_rewards_do_not_loosen_the_gap():
+    rng = np.random.default_rng(0)
+    frame, costs = np.zeros((60, 60)), 6 * rng.random((60, 60, 3))
+    rewarded, seeded = costs.copy(), costs.copy()
+    rewarded[::10, ::10, 0], seeded[::10, ::10, 1:] = -1e12, np.inf
+    reference = dyninf.grid(seeded, dyninf.Potts(), dyninf.contrast_weights(frame, 2))
+    energies = [reference.energy(Segmenter().segment(frame, costs=each).mask) for each in (rewarded, seeded)]
+    assert energies[0] == pytest.approx(energies[1], rel=1e-3)
