@@ -44,7 +44,8 @@ class Background:
         costs = np.full((*self._slope.shape, 2), _SLOPE)
         costs[..., 0] = np.minimum(self._distance(colours) * self._slope, _SLOPE + _MOST_EVIDENCE)
         colours -= self._colours
-        self._colours += colours.clip(-_DRIFT, _DRIFT, out=colours)
+        # Not in place, since joblib may have mapped the old colours from a file.
+        self._colours = np.add(self._colours, colours.clip(-_DRIFT, _DRIFT, out=colours), out=colours)
         return costs
 
     def _distance(self, colours: NDArray[Any]) -> NDArray[Any]:

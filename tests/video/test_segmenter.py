@@ -4,6 +4,7 @@ import gc
 import sys
 import tracemalloc
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -264,3 +265,17 @@ def test_seeds_written_as_huge_rewards_do_not_loosen_the_gap():
     reference = dyninf.grid(seeded, dyninf.Potts(), dyninf.contrast_weights(frame, 2))
     energies = [reference.energy(Segmenter().segment(frame, costs=each).mask) for each in (rewarded, seeded)]
     assert energies[0] == pytest.approx(energies[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_stream_goes_on_when_mapped_from_disk(mode, tmp_path):
+    def advance(background, stream, time):
+        frame = scene(time)[0]
+        return stream.segment(frame, costs=background.costs(frame)).energy
+
+    path, original = tmp_path / "saved", (Background(scene(time)[0] for time in range(7)), Segmenter(temporal=0.5))
+    advance(*original, 0)
+    joblib.dump(original, path)
+    saved, mapped = path.read_bytes(), joblib.load(path, mmap_mode=mode)
+    assert [advance(*mapped, time) for time in (1, 2)] == [advance(*original, time) for time in (1, 2)]
+    assert path.read_bytes() == saved
