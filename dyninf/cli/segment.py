@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="PATH", type=Path, help="the overlay: a video, a picture or a folder")
     add("--masks", metavar="PATH", type=Path, help="a folder of indexed PNGs, or a .png for one picture")
     add("--heatmap", metavar="PATH", type=Path, help="the work done at each pixel: a video, a picture or a folder")
+    add("--overwrite", action="store_true", help="also replace pictures and videos that this command did not write")
     add("--smoothness", metavar="COST", type=non_negative, default=2.0, help="price of a boundary (default: 2)")
     add("--temporal", metavar="COST", type=non_negative, default=0.0, help="price of a change of label (default: 0)")
     add("--budget", metavar="SECONDS", type=non_negative, help="time for each frame (default: no limit)")

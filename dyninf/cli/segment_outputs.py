@@ -8,6 +8,7 @@ from dyninf.io.existing import refuse_replacing
 from dyninf.video.display import Display
 from dyninf.video.reading import Clip
 from dyninf.video.score_files import score_files
+from dyninf.video.signature import is_signed
 from dyninf.video.writing import Writer, is_folder
 
 
@@ -42,7 +43,19 @@ def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
             raise CommandError(f"--masks takes a folder, or a .png for one picture, not {path}")
         elif not (single or writers[kind].is_video):
             raise CommandError(f"{path} holds one picture: name a video or a folder, or add --frames 1")
+        if not arguments.overwrite:
+            _refuse_users_files(path, clip)
     return writers
+
+
+def _refuse_users_files(output: Path, clip: Clip) -> None:
+    """A slip such as `-o *.mp4` names a clip that is no input of this run."""
+    paths = [output]
+    if is_folder(output):
+        paths = [output / f"{name}.png" for name in clip.possible_names(path.stem for path in output.glob("*"))]
+    for path in paths:
+        if path.is_file() and path.stat().st_size and not is_signed(path):
+            raise CommandError(f"{path} is not tagged as dyninf's output: choose another name, or add --overwrite")
 
 
 def _check_folder(folder: Path, clip: Clip, inputs: list[Path]) -> None:

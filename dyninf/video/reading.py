@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,13 @@ class Clip:
     def name(self, index: int) -> str:
         """What to call a file made from this frame, without a suffix."""
         return self.names[index] if self.names else f"{index:06}"
+
+    def possible_names(self, taken: Iterable[str]) -> list[str]:
+        """Return at least those of `taken` that `name` may give. A video's header is not trusted for its length."""
+        if self.names:
+            return self.names[: self._limit]
+        numbers = sorted(int(name) for name in taken if name.isdecimal())
+        return [self.name(number) for number in numbers if not self._limit or number < self._limit]
 
     @functools.cached_property
     def _levels(self) -> Levels:

@@ -17,6 +17,7 @@ from dyninf.video.inputs import as_frame
 from dyninf.video.levels import as_rgb
 from dyninf.video.needs import extra
 from dyninf.video.pages import PICTURES
+from dyninf.video.signature import VIDEO_TAGS, picture_tags
 
 VIDEOS = {".mp4": "mp4", ".m4v": "ipod", ".mov": "mov", ".mkv": "matroska", ".avi": "avi", ".webm": "webm"}
 _DPI = 72  # a picture states the shape of its pixels as two resolutions
@@ -95,8 +96,9 @@ class Writer:
             self.path.mkdir(exist_ok=True)
         path, aspect = self.path / f"{name}.png" if self._folder else self.path, self._display.aspect
         shape = {} if aspect == 1 else {"dpi": (_DPI, float(_DPI * aspect))}
+        form = self._library.registered_extensions()[path.suffix.lower()]
         with replacing(path) as file:
-            picture.save(file, self._library.registered_extensions()[path.suffix.lower()], compress_level=3, **shape)
+            picture.save(file, form, compress_level=3, exif=picture_tags(), **shape)
 
     def _encode(self, picture: NDArray[np.uint8]) -> None:
         height, width, _ = picture.shape
@@ -116,6 +118,7 @@ class Writer:
         form, display = VIDEOS[self.path.suffix.lower()], self._display
         file = self._open.enter_context(replacing(self.path))
         container = self._open.enter_context(self._library.open(file, "w", format=form))
+        container.metadata.update(VIDEO_TAGS)
         codec, speed = "h264", {"preset": "veryfast"}
         if form == "webm":
             codec, speed = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8"}

@@ -15,6 +15,7 @@ from dyninf.video import Segmenter
 from dyninf.video.background import Background
 from dyninf.video.reading import Clip
 from dyninf.video.strokes import find_strokes
+from dyninf.video.writing import VIDEOS
 from scenarios import video
 
 COUNT, HEIGHT, WIDTH = 12, 41, 75
@@ -182,9 +183,57 @@ def test_no_output_reaches_an_input_through_a_link(name, output, target, link, c
 def test_no_output_replaces_a_model(name, output, capsys):
     Path("m").mkdir()
     Path(name).write_text("MARKOV 1 2 0")
-    assert segment(f"in --moving {output}") == 1
+    assert segment(f"in --moving {output} --overwrite") == 1
     assert "holds a model" in capsys.readouterr().err
     assert Path(name).read_text() == "MARKOV 1 2 0"
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("a.mp4", "-o a.mp4 b.mp4"),
+        ("a.mp4", "in -o new.mp4 --heatmap a.mp4"),
+        ("b-segmented.mp4", "b.mp4"),
+        ("a.jpg", "in --frames 1 -o a.jpg"),
+        ("m/frame3.png", "in --masks m"),
+        ("m/000011.png", "b.mp4 -o m"),
+    ],
+)
+def test_a_file_of_the_users_is_replaced_only_on_request(name, line, capsys):
+    Path("m").mkdir()
+    encode("b.mp4", "mpeg4")
+    if name.endswith(".mp4"):
+        encode(name, "mpeg4")
+    else:
+        Image.fromarray(FRAMES[0]).save(name)
+    own, files = Path(name).read_bytes(), set(Path().rglob("*"))
+    assert segment(f"{line} --colours 2") == 1
+    assert "add --overwrite" in capsys.readouterr().err
+    assert (Path(name).read_bytes(), set(Path().rglob("*"))) == (own, files)
+    assert segment(f"{line} --colours 2 --overwrite") == 0
+    assert Path(name).read_bytes() != own
+
+
+@pytest.mark.parametrize("suffix", [*VIDEOS, ".png", ".JPG", ".tif", ".webp", ""])
+def test_an_earlier_output_is_replaced(suffix):
+    line = f"in --colours 2 --frames 1 -o o{suffix} --masks m"
+    assert [segment(line), segment(line)] == [0, 0]
+
+
+def test_a_damaged_clip_is_kept_and_an_empty_file_is_not():
+    Path("damaged.mp4").write_bytes(b"\0\0\0\x18ftyp")
+    Path("empty.mp4").touch()
+    assert [segment(f"in --moving -o {name}.mp4") for name in ("damaged", "empty")] == [1, 0]
+
+
+@pytest.mark.parametrize("source", ["in", "b.mp4"])
+def test_pictures_that_no_frame_replaces_may_share_the_folder(source):
+    encode("b.mp4", "mpeg4")
+    Path("m").mkdir()
+    for name in ("photo", "1", "frame2", "000002"):
+        Image.fromarray(FRAMES[0]).save(f"m/{name}.png")
+    assert segment(f"{source} --colours 2 --frames 2 --masks m") == 0
+    assert len(list(Path("m").iterdir())) == 6
 
 
 def test_a_full_disk_keeps_the_older_video_and_reports_no_new_one(monkeypatch, capsys):
@@ -193,7 +242,7 @@ def test_a_full_disk_keeps_the_older_video_and_reports_no_new_one(monkeypatch, c
 
     Path("o.mp4").write_bytes(b"older")
     monkeypatch.setattr("os.fsync", full)
-    assert segment("in --moving -o o.mp4") == 1
+    assert segment("in --moving -o o.mp4 --overwrite") == 1
     assert capsys.readouterr() == ("", "dyninf: error: No space left on device\n")
     assert Path("o.mp4").read_bytes() == b"older"
 
