@@ -16,7 +16,7 @@ from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, exclusive, writing
 from dyninf.engine import structure, trail
 from dyninf.engine.bulk import Bulk
-from dyninf.engine.core import Core, new_core
+from dyninf.engine.core import Core, lacks_only_digits, new_core
 from dyninf.engine.crew import Crew
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
 from dyninf.engine.refining import Workshops
@@ -40,6 +40,8 @@ _LONGEST_HISTORY = 64
 def _status_after(run: Run, improve: bool, exact: bool) -> Status:
     """The stages of a solve."""
     status = run.solve_whole() or (Proof(run).solve() if exact else run.settle_or_cut())
+    if status == "stalled" and not exact and lacks_only_digits(run.core):
+        status = Proof(run).supply_digits()
     if status == "stalled" and run.gap >= 0:
         status = run.chase_gap()
     if status == "stalled" and improve:

@@ -12,7 +12,7 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Floats32, Ints32, Records, Struct, chain, in_registers, inline, kernel, lowest, minimum, span
 from dyninf.dual.region import Region, ends_around, members
-from dyninf.dual.state import Dual, count_sent, message_at, pull
+from dyninf.dual.state import Dual, count_sent, message_at, origin_of, pull
 from dyninf.model.graph import other_slot, rows_of, rule_out, unary_of
 from dyninf.model.potentials import POTTS, TABLE, formula_min_plus, min_marginal
 
@@ -103,7 +103,7 @@ def _gather(compact: Compact, dual: Dual, region: Region, repeats: int) -> None:
     costs, marginal = span(dual.belief, 0, count), span(dual.marginal, 0, count)
     edge = position = 0
     for node in members(region):
-        costs[:] = unary_of(graph, node)
+        costs[:] = unary_of(graph, node) - origin_of(dual, node)
         inner = 0
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
             before, after = ends_around(graph, region, slot)

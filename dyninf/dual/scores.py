@@ -6,7 +6,7 @@ Both are one formula over each node's last R best labels. At R = 1 it is LPDG.
 import math
 
 from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, span
-from dyninf.dual.state import Dual, message_at, set_height
+from dyninf.dual.state import Dual, message_at, origin_of, set_height
 from dyninf.model.graph import node_cost, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import COMPILED, compiled_height, factor_cost, is_unbounded, min_marginal
 
@@ -22,10 +22,10 @@ def history_of(dual: Dual, node: int) -> Ints32:
 
 
 @inline
-def _cautious_belief(dual: Dual, node: int, origin: float, scratch: Floats) -> Floats:
-    """Return the node's belief minus `origin`, in `scratch`, after paying for its rounding."""
+def _cautious_belief(dual: Dual, node: int, origin: float) -> Floats:
+    """Return the node's belief minus `origin`, in scratch, after paying for its rounding."""
     graph = dual.graph
-    belief = span(scratch, 0, graph.nodes[node].count)
+    belief = span(dual.belief, 0, graph.nodes[node].count)
     belief[:] = unary_of(graph, node) - origin
     for slot in chain(graph.slots, graph.nodes[node].first_slot):
         message = message_at(dual, slot)
@@ -34,38 +34,39 @@ def _cautious_belief(dual: Dual, node: int, origin: float, scratch: Floats) -> F
     return belief
 
 
+@inline
+def height_above_origin(dual: Dual, node: int) -> float:
+    return float(dual.node_heights[node] - origin_of(dual, node) + dual.height_residues[node])
+
+
+@kernel
+def _belief_above_origin(dual: Dual, node: int) -> Floats:
+    return _cautious_belief(dual, node, origin_of(dual, node))
+
+
 @kernel
 def excess_over_height(dual: Dual, node: int) -> Floats:
     """For a node whose height is current and finite. In scratch."""
-    belief = _cautious_belief(dual, node, 0.0, dual.belief)
-    belief[:] = belief - dual.node_heights[node]
+    belief = _belief_above_origin(dual, node)
+    belief[:] = belief - height_above_origin(dual, node)
     return belief
 
 
 @kernel
-def _residue(dual: Dual, node: int, height: float) -> float:
-    """Return what rounding took from a huge height. With the height taken off first, the small terms survive."""
-    return lowest(_cautious_belief(dual, node, height, dual.marginal))
-
-
-@inline
-def set_node_height(dual: Dual, node: int, height: float) -> None:
-    set_height(dual, dual.node_heights, node, height)
-    residue = _residue(dual, node, height) if dual.huge < abs(height) < math.inf else 0.0
+def rescore_node(dual: Dual, node: int, label: int) -> bool:
+    """Update the node's height and label history. Return whether its belief at `label` is above that height."""
+    belief, history = _cautious_belief(dual, node, 0.0), history_of(dual, node)
+    least, residue = lowest(belief), 0.0
+    set_height(dual, dual.node_heights, node, least)
+    if origin_of(dual, node):
+        belief = _belief_above_origin(dual, node)
+        least = residue = lowest(belief)
     set_height(dual, dual.height_residues, node, residue)
-
-
-@kernel
-def rescore_node(dual: Dual, node: int) -> Floats:
-    """Update the node's height and label history. Returns its belief, in scratch."""
-    belief = _cautious_belief(dual, node, 0.0, dual.belief)
-    height, history = lowest(belief), history_of(dual, node)
     for age in range(len(history) - 1, 0, -1):
         history[age] = history[age - 1]
-    if belief[history[0]] != height:
+    if belief[history[0]] != least:
         history[0] = argmin(belief)
-    set_node_height(dual, node, height)
-    return belief
+    return bool(belief[label] > least)
 
 
 @kernel
@@ -97,13 +98,13 @@ def _above(value: float, height: float, size: float) -> float:
 def node_gap(dual: Dual, node: int, label: int) -> float:
     """How far the node's belief at `label` is above its height."""
     graph = dual.graph
-    belief = node_cost(graph, node, label)
+    belief = node_cost(graph, node, label) - origin_of(dual, node)
     size = abs(belief)
     for slot in chain(graph.slots, graph.nodes[node].first_slot):
         message = message_at(dual, slot)[label]
         belief -= message
         size += abs(message)
-    return _above(belief, dual.node_heights[node], size)
+    return _above(belief, height_above_origin(dual, node), size)
 
 
 @kernel

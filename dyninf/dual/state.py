@@ -81,12 +81,19 @@ def count_sent(dual: Dual, node: int, count: int) -> None:
     dual.sent_total += count
 
 
+@inline
+def origin_of(dual: Dual, node: int) -> float:
+    """Return the node's height if it is huge, and else 0. Taking it off the unary first saves the small terms."""
+    height = dual.node_heights[node]
+    return float(height) if dual.huge < abs(height) < math.inf else 0.0
+
+
 @kernel
 def load_belief(dual: Dual, node: int) -> Floats:
-    """The node's belief, in scratch that the next call overwrites."""
+    """Return the node's belief minus `origin_of` it, in scratch that the next call overwrites."""
     graph = dual.graph
     belief = span(dual.belief, 0, graph.nodes[node].count)
-    belief[:] = unary_of(graph, node)
+    belief[:] = unary_of(graph, node) - origin_of(dual, node)
     for slot in chain(graph.slots, graph.nodes[node].first_slot):
         belief[:] = belief - message_at(dual, slot)
     rule_out(graph, node, belief)

@@ -24,8 +24,8 @@ from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
 from dyninf.primal.neighbourhoods import Neighbourhood
 
 # A proof may leave a gap of 1e-7 s + 1e-14 S, with S the sum of the sizes of the terms. So that huge costs which
-# every good labelling pays do not loosen that, S is at most _HUGE s for each term.
-_SCALE_TOLERANCE, SIZE_TOLERANCE, _HUGE = 1e-7, 1e-14, 1e4
+# every good labelling pays do not loosen that, S is at most HUGE s for each term.
+_SCALE_TOLERANCE, SIZE_TOLERANCE, HUGE = 1e-7, 1e-14, 1e4
 _READING_ERROR = 2.0**-51  # of S: how far the difference of the rounded energy and bound can be from the true one
 
 EDITED, SOLVED = 1, 2  # a stale core: its costs are new, or a whole-model solver has its energy and bound
@@ -158,7 +158,8 @@ def measure_costs(core: Core) -> None:
     graph = core.graph
     core.scale, core.finest_scale = typical_differences(graph.typical, graph.node_count)
     core.ceiling = 2 * sum_from_above(graph.sizes) + core.scale
-    core.dual.never, core.dual.huge = 8 * core.ceiling, _HUGE * core.finest_scale
+    core.dual.never, core.dual.huge = 8 * core.ceiling, HUGE * core.scale
+    core.incumbent.real_gain = _SCALE_TOLERANCE * core.scale / 100
     core.negligible = 0.25 * _SCALE_TOLERANCE * core.finest_scale / (1 + graph.node_count + graph.factor_count)
 
 
@@ -218,22 +219,23 @@ def is_settled(core: Core) -> bool:
     return core.bound == math.inf or core.gap <= core.tolerance / 8
 
 
-def is_optimal(core: Core) -> bool:
-    """Return whether the labelling is proved, or would be but for the rounding of huge factors and messages."""
-    if core.gap <= core.tolerance:
-        return True
-    return not core.stale and core.gap <= core.tolerance + SIZE_TOLERANCE * core.size and _is_tight(core)
+def lacks_only_digits(core: Core) -> bool:
+    """Return whether only the rounding of huge factors and their messages stands in the way of a proof.
+
+    It says so once for each edit, so that a search that fails to supply the digits is not repeated.
+    """
+    return core.gap <= core.tolerance + SIZE_TOLERANCE * core.size and core.loose_term != NONE and _is_tight(core)
 
 
 @entry
 def _is_tight(core: Core) -> bool:
-    """Return whether no term has a gap beyond its own rounding, so that a huge one excuses no other.
+    """Return whether no term has a gap beyond its own rounding.
 
     The search starts at the gap that it found last, which an edit elsewhere leaves in place.
     """
     nodes, labels = core.graph.node_count, core.incumbent.labels
     terms = nodes + core.graph.factor_count
-    for step in range(terms if core.loose_term != NONE else 0):
+    for step in range(terms):
         term = (core.loose_term + step) % terms
         gap = node_gap(core.dual, term, labels[term]) if term < nodes else factor_gap(core.dual, term - nodes, labels)
         if gap > core.tolerance / terms:

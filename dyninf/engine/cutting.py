@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from dyninf import tuning
 from dyninf._jit import Ints
-from dyninf.engine.core import SIZE_TOLERANCE, Core
+from dyninf.engine.core import HUGE, SIZE_TOLERANCE, Core
 from dyninf.engine.dirty import take_labelling
 from dyninf.lanes import Lanes
 from dyninf.model.graph import NONE
@@ -71,8 +73,6 @@ class Cutting:
         self._has_flow = False  # should Ctrl-C cut the reading short
         is_maximal = self._push(work if may_work else 0)
         energy, left = self._read()
-        if not is_maximal:  # a huge factor's rounding must not excuse the flow that is still to be found
-            core.tolerance = 0.0
         self._has_flow, self.is_spent = True, is_maximal
         if self._energy is None or difference(energy, self._energy) < 0:
             take_labelling(core, self._cut.labels)
@@ -105,9 +105,17 @@ class Cutting:
         read_cut(self._seam)
         self._in_parts(read_cut)
         core.size, terms = sum(share.size for share in shares), core.graph.node_count + core.graph.factor_count
-        core.tolerance = SIZE_TOLERANCE * sum(share.size_at_stake for share in shares)
+        core.tolerance = SIZE_TOLERANCE * min(core.size, HUGE * self._sampled_scale() * terms)
         left = sum(share.gap * (1 + 2 * ROUNDING * terms) + _MESSAGE_ROUNDING * share.traffic for share in shares)
         return sum((part.energy for part in self._parts), self._seam.energy), left
+
+    def _sampled_scale(self) -> float:
+        """Estimate `s` from some slopes and capacities, as measuring all new costs would outlast the cut."""
+        graph, edges = self._core.graph, self._cut.parts.network.edges
+        rows = self._cut.slopes[: graph.node_count], edges["capacity"][: graph.factor_count]
+        sizes = abs(np.concatenate([row[:: len(row) // 64 + 1] for row in rows]))
+        sizes = np.sort(sizes[sizes > 0])
+        return float(sizes[len(sizes) // 8]) if len(sizes) else math.inf
 
     def write_messages(self) -> None:
         write_messages(self._cut, self._seam.corners)

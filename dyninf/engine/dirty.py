@@ -1,6 +1,6 @@
 """Edits mark nodes and factors dirty. Only those are scored again, and only a gap wakes them."""
 
-from dyninf._jit import Ints, Ints32, argmin, chain, entry, highest, inline, kernel, span
+from dyninf._jit import Ints, Ints32, chain, entry, highest, inline, kernel, span
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
 from dyninf.engine.agenda import dismiss_all, requeue, start_afresh
 from dyninf.engine.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums
@@ -101,10 +101,12 @@ def _wake_factor_with_gap(core: Core, factor: int) -> None:
 def _clean_node(core: Core, node: int) -> None:
     graph, dual, incumbent = core.graph, core.dual, core.incumbent
     remember_node(core, node)
-    belief = rescore_node(dual, node)
-    if node >= core.known_nodes:
-        set_label(incumbent, node, argmin(belief))
-        history = history_of(dual, node)
+    is_new, history = node >= core.known_nodes, history_of(dual, node)
+    if is_new:  # a rollback may have left the labels of an earlier node with this id
+        history[0] = 0
+    is_above = rescore_node(dual, node, 0 if is_new else incumbent.labels[node])
+    if is_new:
+        set_label(incumbent, node, history[0])
         for age in range(len(history)):
             history[age] = history[0]
     label = incumbent.labels[node]
@@ -113,7 +115,7 @@ def _clean_node(core: Core, node: int) -> None:
     # Its belief knows nothing of compiled factors, nor of a gap that fell asleep at one of its factors.
     if graph.nodes[node].first_link != graph.nodes[node].first_slot or core.agenda.efforts[node].asleep:
         _wake(core, node)
-    elif belief[label] > dual.node_heights[node]:
+    elif is_above and not is_new:
         _wake_node_with_gap(core, node)
 
 

@@ -9,7 +9,7 @@ from dyninf._jit import Floats, Ints, chain, entry, lowest, maximum, minimum, sp
 from dyninf.dual.forests import BY_SCORE, Forest, choose_forest, fit_forest
 from dyninf.dual.region import Region, enlist, fit_region, truncate
 from dyninf.dual.scores import excess_over_height, factor_gap, factor_score, node_gap, node_score
-from dyninf.dual.state import Dual, load_belief, message_at
+from dyninf.dual.state import Dual, load_belief, message_at, origin_of
 from dyninf.engine.core import Core
 from dyninf.model.graph import NONE, row_within, rows_of, slots_of
 from dyninf.model.potentials import min_marginal
@@ -81,7 +81,7 @@ def write_beliefs(dual: Dual, nodes: Ints, beliefs: Floats) -> None:
     at = 0
     for node in nodes:
         belief = load_belief(dual, node)
-        span(beliefs, at, len(belief))[:] = belief
+        span(beliefs, at, len(belief))[:] = belief + origin_of(dual, node)
         at += len(belief)
 
 

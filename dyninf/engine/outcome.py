@@ -114,7 +114,7 @@ def _find_gaps(core: Core) -> float:
     total = 0.0
     for position in range(region.size):
         node = region.nodes[position]
-        if rescore_node(dual, node)[labels[node]] > dual.node_heights[node]:
+        if rescore_node(dual, node, labels[node]):
             gap = node_gap(dual, node, labels[node])
             if gap > core.negligible:
                 core.has_gap[position] = 1

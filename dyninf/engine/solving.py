@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dyninf import tuning
 from dyninf._jit import Ints, clock
 from dyninf.engine.bulk import Bulk, WholeSolver
-from dyninf.engine.core import EDITED, SOLVED, Core, is_optimal
+from dyninf.engine.core import EDITED, SOLVED, Core
 from dyninf.engine.crew import Crew
 from dyninf.engine.dirty import take_from, wake_all_gaps
 from dyninf.engine.refining import fusing_everywhere, loopy_proposals
@@ -59,7 +59,7 @@ class Run:
         near_enough, cut_off = progress.gap <= self.gap, progress.bound >= core.cutoff
         if busy and not (near_enough or cut_off or stop or clock() - self.started >= self.time_limit):
             return None
-        if is_optimal(core):
+        if core.gap <= core.tolerance:
             return "optimal"
         if cut_off:
             return "cutoff"

@@ -21,6 +21,7 @@ from dyninf._jit import (
     span,
     where,
 )
+from dyninf.dual.scores import height_above_origin
 from dyninf.dual.state import Dual, load_belief, message_at
 from dyninf.exact.problem import add_along, new_problem, take_out_lowest
 from dyninf.exact.shrinking import spread_labels
@@ -39,6 +40,7 @@ class Extraction(Struct):
     trial: Ints32  # a labelling
     largest_message: float  # any messages keep the energy; huge ones would cost digits
     constant: Ints  # a running sum
+    rounded: float  # the part of it that went through sums with other costs
     labels: int
     helpers: int
     ends: int
@@ -63,7 +65,7 @@ def mark_live(dual: Dual, gap: float, live: Bytes) -> None:
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
             doubt[:] = doubt + abs(message_at(dual, slot))
         for label in range(len(belief)):
-            excess = belief[label] - _ROUNDING * doubt[label] - dual.node_heights[node]
+            excess = belief[label] - _ROUNDING * doubt[label] - height_above_origin(dual, node)
             live[at + label] = belief[label] < math.inf and not excess > gap
 
 
@@ -186,7 +188,9 @@ def add_factors(extraction: Extraction, problem: Move, work: int) -> bool:
                 _add_table(extraction, problem, factor, span(problem.tables, problem.table_size, int(entries)))
             work -= (10 + problem.table_size - before) * (2 + graph.factors[factor].order)
     for variable in range(problem.size):
-        add_term(extraction.constant, take_out_lowest(costs_of(problem, variable)), 1)
+        low = take_out_lowest(costs_of(problem, variable))
+        add_term(extraction.constant, low, 1)
+        extraction.rounded += abs(low) if low < math.inf else 0.0
     return True
 
 

@@ -21,6 +21,9 @@ from dyninf.primal.move import Move
 
 _SLACK = 5e-9  # in s: the search ignores smaller gains
 _LARGEST_MESSAGE = 1e5  # in s
+_ALLOWED_ERROR = 1e-6  # in s: the most that the rounding of huge costs which are at stake may hide
+_SPLITTING_WORK = 1_000_000_000  # the most that is spent on getting below that
+_DIGIT_PASSES = 100  # over the model, for a plain solve that lacks only digits
 _ROUNDING = 2.0**-49  # of a labelling's height above the problem's constant
 
 
@@ -29,7 +32,7 @@ class Proof:
 
     def __init__(self, run: Run) -> None:
         self.run, self.core = run, run.core
-        self.work = 0  # of the search
+        self.work, self.is_over = 0, False  # of the search
         self.slack, self._steps = _SLACK * self.core.finest_scale, self.steps()
         graph = self.core.graph
         self.one_pass = graph.table_size + 4 * graph.message_size + 40 * graph.slot_count
@@ -51,13 +54,20 @@ class Proof:
                     else max(share / 2, tuning.EXACT_LEAST_ENGINE_SHARE)
                 )
                 next_turn *= 2
-            status = self.run.verdict(busy=not is_proved(self.core))
+            status = self.run.verdict(busy=not (self.is_over or is_proved(core)))
         return status
 
     def turn(self) -> Status:
         """A share of `improve`, on a model small enough: it finds what no move can, and a proof saves the time left."""
-        stop = self.work + (tuning.IMPROVING_ALLOWANCE if self.one_pass <= tuning.LARGEST_SEARCHED_PASS else 0)
-        while self.work < stop:
+        return self.search_for(tuning.IMPROVING_ALLOWANCE if self.one_pass <= tuning.LARGEST_SEARCHED_PASS else 0)
+
+    def supply_digits(self) -> Status:
+        """The search takes huge costs out exactly, and has little else to do where the messages leave no real gap."""
+        return self.search_for(tuning.EXACT_FIRST_TURN + _DIGIT_PASSES * self.one_pass)
+
+    def search_for(self, work: int) -> Status:
+        stop = self.work + work
+        while self.work < stop and not self.is_over:
             self.work += 1000
             next(self._steps, None)
             if status := self.run.verdict(busy=not is_proved(self.core)):
@@ -87,7 +97,7 @@ class Proof:
         if core.energy < math.inf:  # the least that `gap` will allow, wherever the energy ends
             self.slack = max(self.slack, 0.99 * self.run.gap * max(1.0, core.bound, -core.energy))
         splits: list[tuple[int, Bytes]] = []  # a node, and the labels that it may take
-        parts = [splits]
+        parts, hidden = [splits], 0.0  # the most that rounding has hidden, beyond what a proof allows
         while parts:
             splits = parts.pop()
             live = self.live_labels(splits)
@@ -98,18 +108,24 @@ class Proof:
             node = source.too_wide
             if node == NONE:
                 yield from self.search(source, is_last=not parts)
-                error = self.goal_above(source.constant) * _ROUNDING
-                if math.inf > error > max(core.tolerance + SIZE_TOLERANCE * core.size, self.slack):  # huge costs cancel
-                    node = source.roughest
+                height, rounding = self.goal_above(source.constant), SIZE_TOLERANCE * core.size
+                error = min(height, 0) + (max(height, 0) + source.rounded) * _ROUNDING
+                if math.inf > error > max(core.tolerance + min(rounding, _ALLOWED_ERROR * core.scale), self.slack):
+                    if (
+                        self.work < _SPLITTING_WORK or error > core.tolerance + rounding
+                    ):  # the second: huge costs cancel
+                        node = source.roughest
+                    hidden = max(hidden, error) if node == NONE else hidden
             if node != NONE:
                 second = self.row_of(live, node).copy()
                 first = second * (np.cumsum(second) <= second.sum() // 2)
                 parts += [[*splits, (node, second - first)], [*splits, (node, first)]]
             if parts:
                 yield
-        raise_bound(core, self.goal - self.slack, math.inf)
+        self.is_over = True
+        raise_bound(core, self.goal - self.slack - hidden, math.inf)
         if core.energy < math.inf and self.goal_above(core.incumbent.energy) == 0:
-            raise_bound(core, -math.inf, self.slack)
+            raise_bound(core, -math.inf, self.slack + hidden)
         else:
             raise_bound(core, core.cutoff, math.inf)
 

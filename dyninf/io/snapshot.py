@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dyninf._jit import Floats, Ints, Row, chain, entry
-from dyninf.dual.scores import set_node_height
 from dyninf.dual.state import set_height
 from dyninf.engine.core import Core, new_core, read_sums
 from dyninf.engine.dirty import rescore_dirty
@@ -227,7 +226,7 @@ def _restore(core: Core, labels: Ints, published: Ints, node_heights: Floats, fa
         core.incumbent.labels[node] = core.incumbent.proposal[node] = labels[node]
         if node >= len(published) or published[node] != labels[node]:
             set_label(core.incumbent, node, labels[node])
-        set_node_height(core.dual, node, node_heights[node])
+        set_height(core.dual, core.dual.node_heights, node, node_heights[node])
     for factor in range(len(factor_heights)):
         set_height(core.dual, core.dual.factor_heights, factor, factor_heights[factor])
 

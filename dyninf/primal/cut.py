@@ -21,7 +21,6 @@ from dyninf.primal.network import ends_of
 from dyninf.primal.parts import Parts, join, new_parts, nodes_of
 
 ROUNDING = 2.0**-53  # of one operation
-_DWARFING = 1e4  # times a node's flows
 _FIRM = 1e250  # the slope of a node with one label left: no pairs can overrule it
 
 _TALLY = np.dtype([("inflow", np.float64), ("traffic", np.float64)])  # a sum, and the sizes of its partial sums
@@ -50,7 +49,6 @@ class Share(Struct):
     # What `read_cut` found.
     energy: Ints  # a running sum
     size: float  # of its terms
-    size_at_stake: float  # the same, without the unary costs that dwarf all flow through their nodes
     gap: float  # over the flow's bound, with the most that rounding can hide
     traffic: float
 
@@ -233,17 +231,15 @@ def _add_inflow(cut: Cut, node: int, flow: float) -> None:
 @inline
 def _read_nodes(share: Share) -> None:
     cut, unary, trees = share.cut, share.cut.dual.graph.unary, share.cut.parts.network.trees
-    size = at_stake = gap = traffic = 0.0
+    size = gap = traffic = 0.0
     for node in range(share.first_node, share.stop_node):
         label, slope, tally = int(trees[node] == SINK), cut.slopes[node], cut.tallies[node]
         cost, excess, error = unary[2 * node + label], slope + tally.inflow, 2 * ROUNDING * (abs(slope) + tally.traffic)
         add_term(share.energy, cost, 1)
         size, traffic = size + abs(cost), traffic + tally.traffic
-        at_stake += min(abs(cost), _DWARFING * tally.traffic)
         gap += max(excess * (2 * label - 1) + error, 0.0)
         cut.inflows[node] = tally.inflow - excess * (abs(excess) < 2 * error)  # a crumb would need a path of its own
         cut.labels[node], tally.inflow, tally.traffic = label, 0.0, 0.0
-    share.size_at_stake = share.size + at_stake
     share.size, share.gap, share.traffic = share.size + size, share.gap + gap, traffic
 
 

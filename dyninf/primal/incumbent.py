@@ -7,7 +7,9 @@ from dyninf.model.graph import Graph, node_cost, slots_of
 from dyninf.model.potentials import factor_cost
 from dyninf.model.sums import add_term, compensated, new_sum
 
-_REAL_IMPROVEMENT = 2.0**-50  # of the sizes of the differences added up; less may be rounding
+# Both are shares of the sizes of the differences added up.
+_TIE = 2.0**-50  # a smaller gain may come from the rounding of the user's costs
+_SUM_ERROR = 2.0**-90  # a smaller one may come from our own
 _Totals = tuple[int, tuple[float, float], float]
 
 
@@ -16,6 +18,7 @@ class Incumbent(Struct):
     labels: Ints32
     energy: Ints  # running sum of the labelling's terms
     size: Ints  # and of their sizes
+    real_gain: float  # a gain this large is no tie, however huge the costs that it is made of
     changed: Ints32  # nodes relabelled since the last result
     changed_count: int
     is_changed: Bytes
@@ -26,7 +29,7 @@ class Incumbent(Struct):
 
 
 def new_incumbent(graph: Graph) -> Incumbent:
-    return Incumbent(graph=graph, energy=new_sum(), size=new_sum())
+    return Incumbent(graph=graph, energy=new_sum(), size=new_sum(), real_gain=math.inf)
 
 
 def fit_incumbent(incumbent: Incumbent, nodes: int) -> None:
@@ -72,7 +75,9 @@ def adopt_proposal(incumbent: Incumbent, nodes: Ints32) -> float:
             continue
         group = _group_from(incumbent, start)
         violations, change, size = _compare(incumbent, group, False)
-        adopting = violations < 0 or (violations == 0 and change < -_REAL_IMPROVEMENT * size)
+        adopting = violations < 0 or (
+            violations == 0 and -change > min(_TIE * size, incumbent.real_gain) + _SUM_ERROR * size
+        )
         if adopting:
             _compare(incumbent, group, True)
             gain += max(-change, 0.0)
@@ -125,5 +130,8 @@ def _tally_change(incumbent: Incumbent, totals: _Totals, old: float, new: float,
     if recounting:
         _replace_term(incumbent, old, new)
     violations = int(new == math.inf) - int(old == math.inf)
-    change = (new if new < math.inf else 0.0) - (old if old < math.inf else 0.0)
-    return totals[0] + violations, compensated(totals[1], change), totals[2] + abs(change)
+    if old == new:
+        return totals
+    added, removed = new if new < math.inf else 0.0, old if old < math.inf else 0.0
+    change = compensated(compensated(totals[1], added), -removed)
+    return totals[0] + violations, change, totals[2] + abs(added - removed)

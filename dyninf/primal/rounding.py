@@ -4,7 +4,7 @@ import math
 
 from dyninf._jit import Floats, Ints32, argmin, chain, kernel, lowest, minimum, ramp, span, where
 from dyninf.dual.region import Region, ends_around, members
-from dyninf.dual.state import Dual, message_at
+from dyninf.dual.state import Dual, message_at, origin_of
 from dyninf.model.graph import other_slot, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import add_slice, factor_cost, min_marginal
 
@@ -21,7 +21,7 @@ def round_region(dual: Dual, region: Region, labels: Ints32, free_border: bool) 
     graph = dual.graph
     for node in members(region):
         costs = span(dual.belief, 0, graph.nodes[node].count)
-        costs[:] = unary_of(graph, node)
+        costs[:] = unary_of(graph, node) - origin_of(dual, node)
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
             factor = graph.slots[slot].factor
             order, (before, after) = graph.factors[factor].order, ends_around(graph, region, slot)

@@ -129,7 +129,8 @@ def test_huge_flows_are_dropped_with_their_cause(threads):
         problem.unaries = list(size * rng.random((12, 2)))
         engine.set_unaries(None, problem.unaries)
         result = engine.solve()
-        assert (result.status, result.messages) == ("optimal", 0)
+        assert result.status == "optimal"
+        assert result.messages == 0 or size == 1e12  # a huge flow has too few digits to prove the small costs
         assert result.energy == pytest.approx(problem.optimum(), rel=1e-12)
     checks.check_reparameterization(problem, engine)
 

@@ -102,3 +102,44 @@ def test_a_snapshot_keeps_a_proof_that_is_finer_than_the_energy(tmp_path):
     engine.solve(exact=True)
     engine.save(tmp_path / "proved")
     assert dyninf.Engine.load(tmp_path / "proved").solve().status == "optimal"
+
+
+def test_a_huge_cost_on_several_labels_leaves_the_choice_to_the_small_ones():
+    engine = dyninf.Engine(dyninf.Model([[0, 1], [0, 1]]))
+    engine.add_factors([[0, 1]], dyninf.Potts(), 0.001)
+    engine.solve()
+    engine.set_unaries(0, [-1e12 + 0.006, -1e12])
+    result = engine.solve()
+    assert (result.status, result.labels.tolist()) == ("optimal", [1, 0])
+
+
+@pytest.mark.parametrize("huge", [2.0**40, 2.0**48])
+@pytest.mark.parametrize("form", ["shifted", "competing", "tied", "frustrated"])
+def test_optimal_is_never_claimed_for_a_worse_labelling(form, huge):
+    """All costs are multiples of 1/16, so whole numbers give the true order."""
+    pairs = examples.lattice(2, 3)
+    everything = np.indices([3] * 6).reshape(6, -1).T
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        unaries, weights = rng.integers(16, size=(6, 3)) / 16, rng.integers(-8, 9, size=len(pairs)) / 16
+        model = dyninf.Model(unaries - huge * (form == "shifted"))
+        model.add_factors(pairs, dyninf.Potts(), weights)
+        if form == "competing":
+            model.add_factors([[0], [0]], dyninf.Table(-huge * np.eye(3)[:2]))
+        elif form == "tied":
+            model.add_factors([[0, 5]], dyninf.Table(-np.eye(3)), huge * 2**12)
+        elif form == "frustrated":
+            model.add_factors(np.transpose(np.triu_indices(4, 1)), dyninf.Table(np.eye(3)), huge)
+        terms = np.c_[model.unaries()[np.arange(6), everything], list(map(model.factor_costs, everything))]
+        energies = [sum(map(int, row)) for row in 16 * terms]
+        plain, exact = dyninf.solve(model), dyninf.solve(model, exact=True)
+        assert exact.status == "optimal"
+        for result in (plain, exact):
+            is_best = energies[np.ravel_multi_index(result.labels, [3] * 6)] == min(energies)
+            assert is_best or result.status == "stalled"
+
+
+def test_a_few_tiny_weights_do_not_make_the_ordinary_costs_huge():
+    model = examples.spin_glass(8).model()
+    model.add_factors([[0, 9], [1, 20]], dyninf.Potts(), 1e-30)
+    assert dyninf.solve(model, exact=True).status == "optimal"
