@@ -8,7 +8,7 @@ from dyninf import fusion, search, video
 from dyninf.api import Engine, fuse, solve, solve_all
 from dyninf.engine.inspection import Scores
 from dyninf.engine.result import Progress, Result
-from dyninf.engine.trail import Mark
+from dyninf.engine.state.undo import Mark
 from dyninf.io import FormatError, from_pgmpy, read, write
 from dyninf.model import (
     Compiled,

@@ -40,18 +40,18 @@ TRWS_SLACK = 1e-9  # TRW-S keeps nothing; this much outweighs the rounding of hu
 LARGEST_CHILD_SHARE = 0.5  # of a node's belief, going down a forest
 
 DENSE_DEGREE = 5  # mean, within a region of pairs: from here up it gets handshakes, not sweeps
-HANDSHAKE_SLACK, RESTING_HANDSHAKE_SLACK = 0.02, 0.3  # share of its belief that a node keeps
-WIDEST_HANDSHAKE_RANGE = 1e12  # in s, of all costs together: handshakes keep beliefs by adding changes
+MPLP_SLACK, RESTING_MPLP_SLACK = 0.02, 0.3  # share of its belief that a node keeps
+WIDEST_MPLP_RANGE = 1e12  # in s, of all costs together: handshakes keep beliefs by adding changes
 
 LARGEST_FIRST_FOREST = 64  # nodes; above it, choosing a forest costs more than sweeping
 FOREST_TRIAL_PERIOD = 16  # the update that gains less per unit of work is still tried this often
 EFFICIENCY_MEMORY = 0.9
 
 # Sweeps in float32.
-SMALLEST_COMPACT_REGION = 32  # nodes
+SMALLEST_PACKED_REGION = 32  # nodes
 WAVEFRONT_BAND, WAVEFRONT_WIDTH = 2048, 2  # nodes: the most in a band, and at one depth of it on average
-COMPACT_SPEEDUP = 6
-LARGEST_COMPACT_COST = 1e4  # in s, of one factor
+PACKED_SPEEDUP = 6
+LARGEST_PACKED_COST = 1e4  # in s, of one factor
 FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits
 
 INFLATED = 1e6  # in s: a height that an edit lowers by more than this had inflated the messages
@@ -94,12 +94,12 @@ PRICING_RUN = 24_000  # factors that a thread takes at a time
 WORTH_SETTLING = 0.2  # share of the pairs that a sweep must drop to earn another
 
 # The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
-PIECE_LARGEST_TABLE = 2**16
-PIECE_ENTRIES = 2**22
-PIECE_FLIP_DEPTH = 2  # of the lazy flipper, which gives HiGHS its start
+COMPONENT_LARGEST_TABLE = 2**16
+COMPONENT_ENTRIES = 2**22
+COMPONENT_FLIP_DEPTH = 2  # of the lazy flipper, which gives HiGHS its start
 
 # Rounds and fusion on several threads.
-WORK_BEFORE_SHARING = 16_000_000  # of one solve, unless SMALLEST_LANE nodes are awake
+WORK_BEFORE_SHARING = 16_000_000  # of one solve, unless NODES_PER_THREAD nodes are awake
 SMALLEST_SHARED_MODEL = 8000  # nodes; a smaller one seldom has two large regions
 SMALLEST_SHARED_ROUND = 500_000  # work worth waking a thread for
 SMALLEST_SHARED_FUSION, SHARED_FUSION_WORK = 4_000_000, 30_000_000  # of each thread, before their gains are joined
@@ -130,29 +130,29 @@ EXACT_LARGEST_CONFINED = 0.6  # share of them undecided at which it gives up
 EXACT_CONFINING_PASSES = 5
 
 # Edits and solves of the whole model.
-BULK_SHARE = 0.9  # of the nodes or factors: an edit this large counts as one of everything
-SMALLEST_BULK = 2000  # nodes
-SMALLEST_LANE = 8000  # nodes worth a thread
+WHOLE_MODEL_SHARE = 0.9  # of the nodes or factors: an edit this large counts as one of everything
+SMALLEST_WHOLE_MODEL = 2000  # nodes
+NODES_PER_THREAD = 8000  # nodes worth a thread
 SCATTERED_SLOWDOWN = 5  # of a stream's round on some nodes, against one on all: so fewer are worth a thread
 WORK_BEFORE_CUT = 300  # for each slot: about what loading a cut and leaving it costs
 CUT_STEP_WORK = 60_000_000
 SHORT_CUT_STEP = 60  # for each node, under a time limit
 FRESH_CUT_TURNS = 16  # solves from no flow and with no levelling, after one that rounding spoilt
-CUT_PARTS_PER_LANE = 2  # a thread that is done early takes another part
+CUT_BLOCKS_PER_THREAD = 2  # a thread that is done early takes another part
 WIDEST_CUT_SEAM = 0.1  # share of the edges that may run between parts
 LEVELLING = 0.75  # of the difference in excess, sent along an edge; 0.5 would just even it out
 DOUBT = 0.5  # in squared capacities: an edge is levelled again if the product of its ends' excesses was below it
 CUT_LEVELLINGS, QPBO_LEVELLINGS = 2, 5  # how often
-LARGEST_PASSING_STREAM = 2**25  # message entries, of a model that streams only to start a solve with no `gap`
-FIRST_STREAM_SWEEPS = 2
-STREAM_HALO, STREAM_SWEEPS = 2, 4  # of the second round
-STREAM_WIDESPREAD = 0.6  # with this share of the nodes chosen, all are
-STREAM_BLOCK_FOOTPRINT = 2_000_000  # entries
+LARGEST_PACKED_START = 2**25  # message entries, of a model that streams only to start a solve with no `gap`
+FIRST_WHOLE_SWEEPS = 2
+WHOLE_HALO, WHOLE_SWEEPS = 2, 4  # of the second round
+WHOLE_WIDESPREAD = 0.6  # with this share of the nodes chosen, all are
+WHOLE_BLOCK_FOOTPRINT = 2_000_000  # entries
 WIDEST_SEAM = 0.05  # share of the edges that may cross the middle of a model that is swept in parts
 WORTH_COPYING = 4  # sweeps, from which all nodes are swept block by block
-STREAM_ROUND_WORK = 300_000_000
-STREAM_IDLE_GAIN = 0.05  # of the gap
-STREAM_LEFTOVER = 0.002  # with this share of the nodes left, a solve with no `gap` goes on in float64
+WHOLE_ROUND_WORK = 300_000_000
+WHOLE_IDLE_GAIN = 0.05  # of the gap
+WHOLE_LEFTOVER = 0.002  # with this share of the nodes left, a solve with no `gap` goes on in float64
 
 # Video. Colours are measured in the range of the frame that they were learnt from.
 PALETTE_SAMPLE, PALETTE_ITERATIONS = 10_000, 30  # pixels and steps of k-means

@@ -4,7 +4,7 @@ import argparse
 
 import dyninf
 from dyninf import fusion
-from dyninf.primal.operators import OPERATORS
+from dyninf.primal.operators.fuser import OPERATORS
 from scenarios import running
 
 FROM_MESSAGES = {

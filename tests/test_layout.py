@@ -17,12 +17,16 @@ LAYERS = [
     {"video"},
     {"fusion", "search"},
     {"api"},
-    {"io", "exact"},
+    {"io"},
     {"engine"},
+    {"exact"},
     {"primal"},
+    {"flow"},
+    {"subproblem"},
     {"dual"},
     {"model"},
-    {"_jit", "_launch", "lanes", "tuning"},
+    {"rng"},
+    {"_jit", "_launch", "threads", "tuning"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 PEERS = {"gco", "maxflow", "pgmpy", "pytoulbar2", "thinqpbo"}

@@ -18,9 +18,9 @@ import numpy as np
 import pytest
 
 import dyninf
-from dyninf import lanes
+from dyninf import threads as threads_module
 from dyninf._jit.cache import keyed_sources
-from dyninf.lanes import Lanes
+from dyninf.threads import ThreadPool
 from tests.support import checks, examples
 
 PACKAGE = Path(dyninf.__file__).parent
@@ -126,7 +126,7 @@ def test_ctrl_c_on_the_way_out_of_a_branch_still_undoes_it(monkeypatch):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("dyninf.engine.trail.rollback", interrupt_once)
+    monkeypatch.setattr("dyninf.engine.state.undo.rollback", interrupt_once)
     with pytest.raises(KeyboardInterrupt), engine.branch():
         engine.clamp(0, 1)
     assert engine.solve().energy == 0
@@ -146,42 +146,42 @@ def test_one_engine_on_two_threads_is_refused_and_unharmed():
     check_valid(engine)
 
 
-def solve_on_lanes(seed=0):
+def solve_on_threads(seed=0):
     result = dyninf.solve(dyninf.grid(examples.blocks(200, 200, seed=seed), dyninf.Potts(), 0.5), threads=2, gap=1e-2)
     return result.energy, result.bound
 
 
-def lanes_meet():
+def threads_meet():
     barrier = threading.Barrier(2, timeout=60)
-    return sorted(Lanes.each(2, lambda lane: barrier.wait())) == [0, 1]
+    return sorted(ThreadPool.each(2, lambda thread: barrier.wait())) == [0, 1]
 
 
-def test_ctrl_c_at_any_line_of_lanes_leaves_no_job_running_and_no_lock_held():
+def test_ctrl_c_at_any_line_of_threads_leaves_no_job_running_and_no_lock_held():
     def interrupt_at(countdown):
         def trace(frame, event, argument):
-            if event == "line" and frame.f_code.co_filename == lanes.__file__ and next(countdown) == 0:
+            if event == "line" and frame.f_code.co_filename == threads_module.__file__ and next(countdown) == 0:
                 raise KeyboardInterrupt
             return trace
 
         return trace
 
-    def job(lane):
-        started.append(lane)
-        time.sleep(0.002 * lane)
-        ended.append(lane)
+    def job(thread):
+        started.append(thread)
+        time.sleep(0.002 * thread)
+        ended.append(thread)
 
-    assert lanes_meet()
+    assert threads_meet()
     for line in itertools.count():
         started, ended = [], []
         sys.settrace(interrupt_at(itertools.count(line, -1)))
         try:
-            Lanes.each(3, job)
+            ThreadPool.each(3, job)
             break
         except KeyboardInterrupt:
             assert sorted(started) == sorted(set(ended))
         finally:
             sys.settrace(None)
-        assert lanes_meet()
+        assert threads_meet()
     assert line > 20
     assert sorted(ended) == [0, 1, 2]
 
@@ -198,34 +198,34 @@ def test_an_error_ends_the_sharing_out_of_jobs():
         done.append(item)
 
     with pytest.raises(ZeroDivisionError):
-        Lanes(2).share_out(range(1000), job)
+        ThreadPool(2).share_out(range(1000), job)
     assert len(done) < 999
 
 
-def test_lanes_do_each_job_once_when_no_thread_can_start(monkeypatch):
+def test_threads_do_each_job_once_when_no_thread_can_start(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
 
     done = []
-    monkeypatch.setattr(lanes, "_workers", {})
+    monkeypatch.setattr(threads_module, "_workers", {})
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    Lanes.each(3, done.append)
+    ThreadPool.each(3, done.append)
     assert done == [0, 1, 2]
 
 
-def test_engines_on_threads_share_the_pool_of_lanes():
+def test_engines_on_threads_share_the_pool_of_threads():
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(solve_on_lanes, range(3))) == list(map(solve_on_lanes, range(3)))
+        assert list(pool.map(solve_on_threads, range(3))) == list(map(solve_on_threads, range(3)))
 
 
 @posix_only
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_fork_gets_lanes_of_its_own():
-    expected = solve_on_lanes()
-    assert lanes_meet()
+def test_a_fork_gets_threads_of_its_own():
+    expected = solve_on_threads()
+    assert threads_meet()
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(lanes_meet).get(timeout=120)
-        assert pool.apply_async(solve_on_lanes).get(timeout=120) == expected
+        assert pool.apply_async(threads_meet).get(timeout=120)
+        assert pool.apply_async(solve_on_threads).get(timeout=120) == expected
 
 
 # A tiny kernel that reads a constant from another file: whether 50 is a valid cost, and whether it was cached.
@@ -280,13 +280,13 @@ def test_an_upgrade_runs_no_stale_kernel_even_from_a_process_that_outlives_it(in
     assert install.run() == "False False"
 
 
-def test_lanes_work_on_a_thread_that_outlives_the_main_one(install):
+def test_threads_work_on_a_thread_that_outlives_the_main_one(install):
     code = """
 import threading
-from dyninf.lanes import Lanes
+from dyninf.threads import ThreadPool
 def late():
     threading.main_thread().join()
-    print(Lanes(2).split(4, lambda lane, first, stop: stop, 1))
+    print(ThreadPool(2).split(4, lambda thread, first, stop: stop, 1))
 threading.Thread(target=late).start()
 """
     assert install.run(code) == "[2, 4]"

@@ -75,14 +75,14 @@ class Struct:
         block = np.zeros(2 * len(self._numba_type_.fields), np.int64)
         vars(self).update(attributes, _address=block.ctypes.data, _ints=block.data, _floats=block.view(float).data)
 
-    def twin(self, **own: Any) -> Self:
+    def shallow_copy(self, **own: Any) -> Self:
         """A struct with a copy of the numbers and the very same arrays and parts, but for the fields given."""
-        twin = object.__new__(type(self))
-        twin._allocate(vars(self))
-        twin._ints[:] = self._ints
+        copy = object.__new__(type(self))
+        copy._allocate(vars(self))
+        copy._ints[:] = self._ints
         for name, value in own.items():
-            setattr(twin, name, value)
-        return twin
+            setattr(copy, name, value)
+        return copy
 
     def reserve(self, name: str, size: int, keep: int | None = None) -> None:
         """Make array `name` hold `size` entries, keeping the first `keep` (default: all).

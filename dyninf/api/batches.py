@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from dyninf.api.engine import Engine
 from dyninf.engine.result import Progress, Result
-from dyninf.engine.solving import Callback
-from dyninf.lanes import usable_cores
+from dyninf.engine.scheduler import Callback
 from dyninf.model import Model, checks
+from dyninf.threads import usable_cores
 
 Value = TypeVar("Value")
 
@@ -76,7 +76,7 @@ def run_each(job: Callable[[int], Value], count: int, threads: int, stop: thread
             stop.set()
             raise
 
-    # Not `Lanes`: on Ctrl-C it would wait for the jobs before they are told to stop.
+    # Not `ThreadPool`: on Ctrl-C it would wait for the jobs before they are told to stop.
     with ThreadPoolExecutor(threads, thread_name_prefix="dyninf-batch") as pool:
         try:
             others = [pool.submit(work) for _ in range(min(threads, count) - 1)]

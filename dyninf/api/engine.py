@@ -14,24 +14,25 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints, clock
 from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, exclusive, writing
-from dyninf.engine import structure, trail
-from dyninf.engine.bulk import Bulk
-from dyninf.engine.core import Core, lacks_only_digits, new_core
-from dyninf.engine.crew import Crew
+from dyninf.engine import structure
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
-from dyninf.engine.refining import Workshops
+from dyninf.engine.fusion import Workshops
+from dyninf.engine.proving import Proof
 from dyninf.engine.result import LabelLog, Result, Status
 from dyninf.engine.rounds import SCHEDULES
-from dyninf.engine.solving import Callback, Run
-from dyninf.engine.trail import Mark
-from dyninf.exact.proving import Proof
-from dyninf.io import FormatError, snapshot
+from dyninf.engine.scheduler import Callback, Run
+from dyninf.engine.state import snapshot, undo
+from dyninf.engine.state.core import Core, lacks_only_digits, new_core
+from dyninf.engine.state.undo import Mark
+from dyninf.engine.whole_model.solvers import WholeModel
+from dyninf.engine.workers import Workers
+from dyninf.io import FormatError
 from dyninf.io.container import read_container, write_container
 from dyninf.io.existing import Holding, refuse_replacing
-from dyninf.lanes import Lanes, default_threads
 from dyninf.model import Model, Potential, checks, storage
 from dyninf.model.model import model_of
 from dyninf.model.view import Selection
+from dyninf.threads import ThreadPool, default_threads
 
 _DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
 _LONGEST_HISTORY = 64
@@ -95,8 +96,8 @@ class Engine(EngineState):
 
     def _start(self, core: Core, threads: int) -> None:
         self._core, self._graph, self._threads = core, core.graph, threads
-        self._lanes, self._workshops, self._log = Lanes(threads), Workshops(), LabelLog()
-        self._bulk = Bulk(core, self._lanes)
+        self._pool, self._workshops, self._log = ThreadPool(threads), Workshops(), LabelLog()
+        self._whole = WholeModel(core, self._pool)
         self._lock, self._solving = threading.RLock(), False
         self._branches: list[Mark] = []
 
@@ -135,9 +136,11 @@ class Engine(EngineState):
         core = self._core
         core.cutoff = math.inf if cutoff is None else checks.as_number("cutoff", cutoff)
         if labels is not None:
-            self._bulk.refresh()
+            self._whole.refresh()
             offer(core, labels)
-        run = Run(core, Crew(core, self._lanes, self._workshops), self._bulk, started, time_limit, wanted_gap, callback)
+        run = Run(
+            core, Workers(core, self._pool, self._workshops), self._whole, started, time_limit, wanted_gap, callback
+        )
         try:
             self._solving = True
             if progress:
@@ -169,8 +172,8 @@ class Engine(EngineState):
         if factors is None:
             checks.refuse_shuffled("weights", weights)
         flat_weights = self._new_weights(ids, weights)
-        if self._bulk.covers(ids.size, self.n_factors):
-            self._bulk.go_stale()
+        if self._whole.covers(ids.size, self.n_factors):
+            self._whole.go_stale()
             storage.overwrite_weights(self._graph, ids.reshape(-1), flat_weights)
         else:
             mark_factors(self._core, ids.reshape(-1))
@@ -182,11 +185,11 @@ class Engine(EngineState):
         ids = self._factor_ids(factors).reshape(-1)
         packed = self._repack(ids, potential)
         is_all = len(ids) == self.n_factors and (factors is None or np.array_equal(ids, self.factors))
-        if is_all and not trail.is_recording(self._core) and self._bulk.covers(len(ids), len(ids)):
-            self._bulk.go_stale()
+        if is_all and not undo.is_recording(self._core) and self._whole.covers(len(ids), len(ids)):
+            self._whole.go_stale()
             storage.replace_potentials(self._graph, ids, packed)
         else:
-            self._bulk.drop()
+            self._whole.drop()
             mark_factors(self._core, ids)
             storage.write_potentials(self._graph, ids, packed)
             structure.reclaim(self._core)
@@ -215,7 +218,7 @@ class Engine(EngineState):
         """Add a node for each row of costs; returns their ids. A grid's labels then come back flat."""
         costs, counts = checks.as_cost_rows("unaries", unaries)
         self._check_new_nodes("unaries", counts)
-        self._bulk.drop()
+        self._whole.drop()
         structure.add_nodes(self._core, costs, counts)
         return np.arange(self.n_nodes - len(counts), self.n_nodes)
 
@@ -223,7 +226,7 @@ class Engine(EngineState):
     def add_factors(self, scopes: ArrayLike, potential: Potential, weights: ArrayLike = 1.0) -> Ints:
         """As `Model.add_factors`. The ids of removed factors are used again first."""
         batch = self._batch(scopes, potential, weights)
-        self._bulk.drop()
+        self._whole.drop()
         ids = structure.add_factors(self._core, batch)
         structure.reclaim(self._core)
         return ids
@@ -232,7 +235,7 @@ class Engine(EngineState):
     def remove_factors(self, factors: Selection) -> None:
         """Remove `factors`. All others keep their ids."""
         ids = self._factor_ids(factors).reshape(-1)
-        self._bulk.drop()
+        self._whole.drop()
         structure.remove_factors(self._core, ids)
 
     @exclusive
@@ -246,20 +249,20 @@ class Engine(EngineState):
     @writing
     def checkpoint(self) -> Mark:
         """A mark to roll back to. The engine records what it overwrites for as long as the mark is kept."""
-        self._bulk.drop()
-        return trail.checkpoint(self._core)
+        self._whole.drop()
+        return undo.checkpoint(self._core)
 
     @writing
     def rollback(self, mark: Mark) -> None:
         """Undo every edit and solve since `mark`, exactly. It stays valid; newer marks do not."""
         if not isinstance(mark, Mark):
             raise TypeError(f"mark must come from checkpoint(), not be {mark!r:.60}")
-        depth, branch = trail.depth_of(self._core, mark), self._branches[-1] if self._branches else mark
-        if branch is not mark and depth < trail.depth_of(self._core, branch):
+        depth, branch = undo.depth_of(self._core, mark), self._branches[-1] if self._branches else mark
+        if branch is not mark and depth < undo.depth_of(self._core, branch):
             raise ValueError("this mark is older than an open branch: leave the branch first")
-        self._bulk.forget()
+        self._whole.forget()
         try:
-            trail.rollback(self._core, depth)
+            undo.rollback(self._core, depth)
         finally:
             self._log.shrink(self.n_nodes)
 
@@ -313,8 +316,8 @@ class Engine(EngineState):
     def _gather_state(self) -> None:
         """Bring all lasting state into the core."""
         if not self._solving:
-            self._bulk.drop()
-        self._bulk.refresh()
+            self._whole.drop()
+        self._whole.refresh()
 
     def copy(self) -> "Engine":
         """An independent engine in the same state, with no marks or open branches."""
@@ -337,11 +340,11 @@ class Engine(EngineState):
         rows = self._cost_rows(name, costs, ids)
         if adding:
             self._check_sums(name, ids.reshape(-1), rows)
-        if not self._bulk.covers(ids.size, self.n_nodes):
+        if not self._whole.covers(ids.size, self.n_nodes):
             mark_nodes(self._core, ids.reshape(-1))
             storage.write_unaries(self._graph, ids.reshape(-1), rows, adding, True)
             return
-        self._bulk.go_stale()
+        self._whole.go_stale()
         if nodes is None and not adding:
             storage.overwrite_unaries(self._graph, rows)
         else:

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints
 from dyninf.api.engine import Engine
 from dyninf.api.state import exclusive
-from dyninf.lanes import default_threads
 from dyninf.model import Model, checks
-from dyninf.primal.operators import OPERATORS, Fuser
+from dyninf.primal.operators.fuser import OPERATORS, Fuser
+from dyninf.threads import default_threads
 
 
 def fuse(
@@ -47,14 +47,14 @@ def fuse(
     seconds = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
     if threads is None:
         threads = model._threads if isinstance(model, Engine) else default_threads()
-    lanes = checks.as_whole_number("threads", threads, 1, 1024)
+    pool = checks.as_whole_number("threads", threads, 1, 1024)
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 
     def run(view: Model | Engine) -> Ints:
         if isinstance(view, Engine):
-            view._bulk.refresh()
+            view._whole.refresh()
         first, *others = (view._labelling(name, labels) for name, labels in given.items())
-        fuser = Fuser(view._graph, first, operator, depth, seconds, lanes)
+        fuser = Fuser(view._graph, first, operator, depth, seconds, pool)
         fuser.fuse(*others)
         view._check_failures()
         return fuser.labels.astype(np.int64).reshape(view.shape)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from dyninf.engine.result import Progress
-from dyninf.engine.solving import Callback
+from dyninf.engine.scheduler import Callback
 
 
 @contextlib.contextmanager

@@ -9,9 +9,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from dyninf._jit import Floats, Ints, Row
-from dyninf.engine.bulk import Bulk
-from dyninf.engine.core import Core
 from dyninf.engine.inspection import ChosenForest, Scores, forest_on, write_beliefs, write_label_bounds, write_scores
+from dyninf.engine.state.core import Core
+from dyninf.engine.whole_model.solvers import WholeModel
 from dyninf.model.arrays import ranges
 from dyninf.model.sums import value_of
 from dyninf.model.view import GraphView, Selection
@@ -45,7 +45,7 @@ def writing(method: Method) -> Method:
 
 class EngineState(GraphView):
     _core: Core
-    _bulk: Bulk
+    _whole: WholeModel
     _lock: threading.RLock
     _solving: bool
 
@@ -62,14 +62,14 @@ class EngineState(GraphView):
 
         A belief is the unary minus the node's rows; a reparameterized factor is its table plus its rows.
         """
-        self._bulk.refresh()
+        self._whole.refresh()
         slots = self._graph.slots[self._slots_of(self._factor_ids(factors).reshape(-1))[1]]
         return self._core.dual.messages[ranges(slots["at"], slots["count"])]
 
     @exclusive
     def beliefs(self, nodes: Selection = None) -> Row | list[Row]:
         """The reparameterized unaries, shaped like `unaries`, with ``inf`` where a label is ruled out."""
-        self._bulk.refresh()
+        self._whole.refresh()
         ids = self._node_ids(nodes)
         beliefs = np.empty(self._graph.nodes["count"][ids].sum())
         write_beliefs(self._core.dual, ids.reshape(-1), beliefs)
@@ -81,7 +81,7 @@ class EngineState(GraphView):
 
         It comes from the messages as they are, so solve first. Clamping the label and solving is tighter.
         """
-        self._bulk.refresh()
+        self._whole.refresh()
         ids = self._node_ids(nodes)
         bounds = np.empty(self._graph.nodes["count"][ids].sum())
         write_label_bounds(self._core, ids.reshape(-1), bounds)
@@ -104,7 +104,7 @@ class EngineState(GraphView):
 
     @exclusive
     def _scores(self, *, of_incumbent: bool) -> Scores:
-        self._bulk.refresh()
+        self._whole.refresh()
         scores = Scores(np.empty(self.n_nodes), np.empty(self._graph.factor_count))
         write_scores(self._core, of_incumbent, *scores)
         self._check_failures()
@@ -113,7 +113,7 @@ class EngineState(GraphView):
     @exclusive
     def forest(self, nodes: Selection = None) -> ChosenForest:
         """The forest of greatest score on `nodes`, as a round on that region would choose it now. Changes nothing."""
-        self._bulk.refresh()
+        self._whole.refresh()
         chosen = forest_on(self._core.dual, self._node_ids(nodes).reshape(-1))
         self._check_failures()
         return chosen
@@ -121,7 +121,7 @@ class EngineState(GraphView):
     @exclusive
     def label_history(self) -> Ints:
         """An (n, R) array: the label with the lowest belief, the last R times each node was scored."""
-        self._bulk.refresh()
+        self._whole.refresh()
         dual = self._core.dual
         return dual.history[: self.n_nodes * dual.history_size].astype(np.int64).reshape(-1, dual.history_size)
 
@@ -129,7 +129,7 @@ class EngineState(GraphView):
     @exclusive
     def sum_of_minima(self) -> float:
         """The lower bound that the messages give now."""
-        self._bulk.refresh()
+        self._whole.refresh()
         self._check_failures()
         return -math.inf if self._graph.unbounded_count else value_of(self._core.dual.minima)
 

@@ -9,9 +9,7 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Floats, Ints, Records, Struct, chain, inline, kernel
-from dyninf.dual.region import Region, ends_around, members, reorder
-from dyninf.dual.scores import factor_score, node_score
-from dyninf.dual.state import (
+from dyninf.dual.messages import (
     Dual,
     load_belief,
     pull,
@@ -19,6 +17,8 @@ from dyninf.dual.state import (
     push,
     to_excess,
 )
+from dyninf.dual.region import Region, ends_around, members, reorder
+from dyninf.dual.scores import factor_score, node_score
 from dyninf.model.graph import NONE, Graph, slots_of
 
 _CANDIDATE = np.dtype([("score", np.float64), ("factor", np.int64)])
@@ -35,7 +35,7 @@ _VERTEX = np.dtype(
 BY_SCORE, LEAST_RECENT, ANY = range(3)  # how factors are preferred; on a tree, all are taken anyway
 
 
-class Forest(Struct):
+class SpanningForest(Struct):
     candidates: Annotated[Records, _CANDIDATE]
     vertices: Annotated[Records, _VERTEX]
     node_scores: Floats
@@ -43,7 +43,7 @@ class Forest(Struct):
     number: int
 
 
-def fit_forest(forest: Forest, nodes: int, factors: int) -> None:
+def fit_forest(forest: SpanningForest, nodes: int, factors: int) -> None:
     forest.reserve_scratch("candidates", factors)
     forest.reserve("last_chosen", factors)
     for name in ("vertices", "node_scores"):
@@ -51,12 +51,12 @@ def fit_forest(forest: Forest, nodes: int, factors: int) -> None:
 
 
 @inline
-def _holds(forest: Forest, graph: Graph, slot: int) -> bool:
+def _holds(forest: SpanningForest, graph: Graph, slot: int) -> bool:
     return bool(forest.last_chosen[graph.slots[slot].factor] == forest.number)
 
 
 @kernel
-def choose_forest(forest: Forest, dual: Dual, region: Region, preference: int) -> None:
+def choose_forest(forest: SpanningForest, dual: Dual, region: Region, preference: int) -> None:
     """Choose and root the forest. The region's order becomes one with parents first."""
     forest.number += 1
     for position in range(region.size):
@@ -78,7 +78,7 @@ def choose_forest(forest: Forest, dual: Dual, region: Region, preference: int) -
 
 
 @kernel
-def _list_candidates(forest: Forest, dual: Dual, region: Region, preference: int) -> tuple[int, int]:
+def _list_candidates(forest: SpanningForest, dual: Dual, region: Region, preference: int) -> tuple[int, int]:
     """List the factors inside the region, those with a positive score first."""
     graph = dual.graph
     if preference == BY_SCORE:
@@ -134,7 +134,7 @@ def _leader(vertices: Records, position: int) -> int:
 
 
 @kernel
-def _join(forest: Forest, graph: Graph, region: Region, factor: int) -> int:
+def _join(forest: SpanningForest, graph: Graph, region: Region, factor: int) -> int:
     """Add the factor unless it closes a cycle. Returns how many trees fewer there are."""
     vertices, joined, merged = forest.vertices, NONE, 0
     for slot in slots_of(graph, factor):
@@ -154,7 +154,7 @@ def _join(forest: Forest, graph: Graph, region: Region, factor: int) -> int:
 
 
 @kernel
-def _root(forest: Forest, graph: Graph, region: Region) -> None:
+def _root(forest: SpanningForest, graph: Graph, region: Region) -> None:
     vertices, order = forest.vertices, region.spare
     count = 0
     for start in range(region.size):
@@ -179,7 +179,7 @@ def _root(forest: Forest, graph: Graph, region: Region) -> None:
 
 
 @kernel
-def collect(forest: Forest, dual: Dual, region: Region, published: bool) -> None:
+def collect(forest: SpanningForest, dual: Dual, region: Region, published: bool) -> None:
     """Move everything to the roots, whose heights become the forest's exact minimum.
 
     The published update leaves the factors outside the forest alone; ours pulls them in too.
@@ -198,7 +198,7 @@ def collect(forest: Forest, dual: Dual, region: Region, published: bool) -> None
 
 
 @kernel
-def distribute(forest: Forest, dual: Dual, region: Region, published: bool) -> None:
+def distribute(forest: SpanningForest, dual: Dual, region: Region, published: bool) -> None:
     """Hand each subtree a share in proportion to its size, as Sontag and Jaakkola do.
 
     Ours also caps that share and pulls back what the children cannot use. Both leave more in
@@ -228,13 +228,13 @@ def distribute(forest: Forest, dual: Dual, region: Region, published: bool) -> N
 
 
 @inline
-def _subtree_at(forest: Forest, graph: Graph, region: Region, slot: int) -> int:
+def _subtree_at(forest: SpanningForest, graph: Graph, region: Region, slot: int) -> int:
     rank = region.rank[graph.slots[slot].node]
     return int(forest.vertices[rank - 1].subtree) if rank else 0
 
 
 @inline
-def _hand_down(forest: Forest, dual: Dual, region: Region, parent_slot: int, below: int) -> None:
+def _hand_down(forest: SpanningForest, dual: Dual, region: Region, parent_slot: int, below: int) -> None:
     """Pull a factor into its children. Each leaves enough in it for the rest; the last takes all."""
     graph = dual.graph
     for slot in slots_of(graph, graph.slots[parent_slot].factor):

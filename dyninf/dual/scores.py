@@ -6,7 +6,7 @@ Both are one formula over each node's last R best labels. At R = 1 it is LPDG.
 import math
 
 from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, span
-from dyninf.dual.state import Dual, message_at, origin_of, set_height
+from dyninf.dual.messages import Dual, message_at, origin_of, set_height
 from dyninf.model.graph import node_cost, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import COMPILED, compiled_height, factor_cost, is_unbounded, min_marginal
 

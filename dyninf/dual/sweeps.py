@@ -1,8 +1,7 @@
 """Updates that visit a region in a fixed order: sweeps (TRW-S, SRMP), MPLP and stars."""
 
 from dyninf._jit import chain, inline, kernel, span
-from dyninf.dual.region import Region, ends_around, members, reorder
-from dyninf.dual.state import (
+from dyninf.dual.messages import (
     Dual,
     load_belief,
     pull,
@@ -12,6 +11,7 @@ from dyninf.dual.state import (
     take_share,
     to_excess,
 )
+from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
 
 

@@ -2,9 +2,9 @@
 
 from dyninf._jit import Ints, Ints32, chain, entry, highest, inline, kernel, span
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
-from dyninf.engine.agenda import dismiss_all, requeue, start_afresh
-from dyninf.engine.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums
-from dyninf.engine.trail import remember_factor, remember_node
+from dyninf.engine.active_set import dismiss_all, requeue, start_afresh
+from dyninf.engine.state.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums
+from dyninf.engine.state.undo import remember_factor, remember_node
 from dyninf.model.graph import node_cost, rows_of, slots_of
 from dyninf.model.potentials import factor_cost
 from dyninf.model.storage import remeasure
@@ -78,10 +78,10 @@ def _deflate(core: Core, factor: int) -> None:
 
 @inline
 def _wake(core: Core, node: int) -> None:
-    effort = core.agenda.efforts[node]
+    effort = core.active.efforts[node]
     if effort.ticket == 0 or effort.rounds:
         remember_node(core, node)
-        requeue(core.agenda, node, core.agenda)
+        requeue(core.active, node, core.active)
 
 
 @kernel
@@ -113,7 +113,7 @@ def _clean_node(core: Core, node: int) -> None:
     count_term(incumbent, node_cost(graph, node, label), 1)
     core.dirty_nodes.flags[node] = 0
     # Its belief knows nothing of compiled factors, nor of a gap that fell asleep at one of its factors.
-    if graph.nodes[node].first_link != graph.nodes[node].first_slot or core.agenda.efforts[node].asleep:
+    if graph.nodes[node].first_link != graph.nodes[node].first_slot or core.active.efforts[node].asleep:
         _wake(core, node)
     elif is_above and not is_new:
         _wake_node_with_gap(core, node)
@@ -133,7 +133,7 @@ def _mark_everything(core: Core) -> None:
     graph = core.graph
     remeasure(graph)
     forget_dirty(core)
-    dismiss_all(core.agenda)
+    dismiss_all(core.active)
     for total in (core.incumbent.energy, core.incumbent.size):
         for digit in range(len(total)):
             total[digit] = 0
@@ -141,7 +141,7 @@ def _mark_everything(core: Core) -> None:
         _add(core.dirty_nodes, node)
     for factor in range(graph.factor_count):
         _add(core.dirty_factors, factor)
-    core.stale = core.ledger.allowance = 0
+    core.stale = core.bandit.allowance = 0
 
 
 @entry
@@ -162,7 +162,7 @@ def rescore_dirty(core: Core) -> None:
     elif not (nodes.count or factors.count or core.known_nodes < graph.node_count):
         return
     measure_costs(core)
-    start_afresh(core.agenda)
+    start_afresh(core.active)
     forget_proof(core)
     core.sleepers_are_stuck = 0
     for node in range(core.known_nodes, graph.node_count):
@@ -198,7 +198,7 @@ def rescore_dirty(core: Core) -> None:
 
 @entry
 def wake_all_gaps(core: Core) -> None:
-    start_afresh(core.agenda)
+    start_afresh(core.active)
     for node in range(core.graph.node_count):
         _wake_node_with_gap(core, node)
     for factor in range(core.graph.factor_count):
@@ -229,7 +229,7 @@ def take_from(core: Core, labels: Ints32) -> int:
 @kernel
 def wake_around(core: Core, nodes: Ints32) -> None:
     """Wake the gaps at these nodes and at their factors."""
-    start_afresh(core.agenda)
+    start_afresh(core.active)
     for node in nodes:
         _wake_node_with_gap(core, node)
         for slot in chain(core.graph.slots, core.graph.nodes[node].first_link):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dyninf._jit import Floats, Ints, chain, entry, lowest, maximum, minimum, span, where
-from dyninf.dual.forests import BY_SCORE, Forest, choose_forest, fit_forest
+from dyninf.dual.forests import BY_SCORE, SpanningForest, choose_forest, fit_forest
+from dyninf.dual.messages import Dual, load_belief, message_at, origin_of
 from dyninf.dual.region import Region, enlist, fit_region, truncate
 from dyninf.dual.scores import excess_over_height, factor_gap, factor_score, node_gap, node_score
-from dyninf.dual.state import Dual, load_belief, message_at, origin_of
-from dyninf.engine.core import Core
+from dyninf.engine.state.core import Core
 from dyninf.model.graph import NONE, row_within, rows_of, slots_of
 from dyninf.model.potentials import min_marginal
 from dyninf.model.sums import value_of
@@ -35,7 +35,7 @@ class ChosenForest(NamedTuple):
 
 def forest_on(dual: Dual, nodes: Ints) -> ChosenForest:
     """Chosen in scratch of its own, so that the engine's later choices stay the same."""
-    graph, forest, region = dual.graph, Forest(), Region()
+    graph, forest, region = dual.graph, SpanningForest(), Region()
     fit_forest(forest, len(nodes), graph.factor_count)
     fit_region(region, graph.node_count)
     score, gain = _try_forest(forest, dual, region, nodes, np.empty(graph.unary_size))
@@ -44,7 +44,9 @@ def forest_on(dual: Dual, nodes: Ints) -> ChosenForest:
 
 
 @entry
-def _try_forest(forest: Forest, dual: Dual, region: Region, nodes: Ints, subtrees: Floats) -> tuple[float, float]:
+def _try_forest(
+    forest: SpanningForest, dual: Dual, region: Region, nodes: Ints, subtrees: Floats
+) -> tuple[float, float]:
     """The score and the gain. `subtrees` gets, for each label, the least excess of all that hangs from its node."""
     graph, score, gain = dual.graph, 0.0, 0.0
     for node in nodes:

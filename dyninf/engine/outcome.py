@@ -6,10 +6,10 @@ from dyninf import tuning
 from dyninf._jit import chain, inline, kernel
 from dyninf.dual.region import ends_around, members, truncate
 from dyninf.dual.scores import factor_gap, node_gap, rescore_node
-from dyninf.engine.agenda import WHOLE_GRAPH, is_full, requeue
-from dyninf.engine.core import Core, is_proved, read_sums
-from dyninf.engine.ledger import grant
+from dyninf.engine.active_set import WHOLE_GRAPH, is_full, requeue
+from dyninf.engine.state.core import Core, is_proved, read_sums
 from dyninf.model.graph import slots_of
+from dyninf.primal.bandit import grant
 from dyninf.primal.incumbent import adopt_proposal
 from dyninf.primal.rounding import round_region
 
@@ -19,25 +19,25 @@ ROUND_OVERHEAD = 3  # passes: growing, rounding and scoring the region
 @kernel
 def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: int) -> float:
     """Adopt the proposal, score the region and set its next effort. Returns the share of its gap closed."""
-    agenda, region = core.agenda, core.region
+    active, region = core.active, core.region
     gain = adopt_proposal(core.incumbent, members(region))
     gap = region.gap = _find_gaps(core)
     gain += core.dual.gain
     closed = min(max(gain, 0.0) / (max(gain, 0.0) + gap + core.negligible), 1.0)
 
     only_beyond_helps = tree  # the update was exact
-    agenda.rounds += 1
-    agenda.idle = agenda.idle + 1 if gain < core.idle_gain * gap else 0
-    if agenda.idle >= patience and _is_held_by_border(core, gap):
-        agenda.idle, only_beyond_helps = 0, True
-    agenda.fine = gap < tuning.FINE_GAP * core.scale * region.size
+    active.rounds += 1
+    active.idle = active.idle + 1 if gain < core.idle_gain * gap else 0
+    if active.idle >= patience and _is_held_by_border(core, gap):
+        active.idle, only_beyond_helps = 0, True
+    active.fine = gap < tuning.FINE_GAP * core.scale * region.size
     if closed < tuning.RESISTS_BELOW:
-        agenda.sweeps = min(agenda.sweeps + agenda.sweeps // 2 + 1, tuning.MOST_SWEEPS)
-        if not (agenda.idle and _has_sleepers(core)):  # more of the same would not help
-            agenda.halo = min(2 * agenda.halo, max(agenda.halo, tuning.WIDEST_HALO))
+        active.sweeps = min(active.sweeps + active.sweeps // 2 + 1, tuning.MOST_SWEEPS)
+        if not (active.idle and _has_sleepers(core)):  # more of the same would not help
+            active.halo = min(2 * active.halo, max(active.halo, tuning.WIDEST_HALO))
     if only_beyond_helps:
-        agenda.halo = min(2 * agenda.halo, WHOLE_GRAPH // 2)
-    region.sleeps = agenda.idle >= patience or agenda.rounds >= most_rounds
+        active.halo = min(2 * active.halo, WHOLE_GRAPH // 2)
+    region.sleeps = active.idle >= patience or active.rounds >= most_rounds
     region.spent = (passes + ROUND_OVERHEAD) * region.work + 1000
     return closed
 
@@ -45,17 +45,17 @@ def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds:
 @kernel
 def close_round(core: Core, worker: Core) -> None:
     """Requeue the gaps of a round that `worker` has judged: the core itself, or a twin whose sums it has taken."""
-    agenda, region, near, judged = core.agenda, worker.region, core.near, worker.agenda
-    seeds_before = near.seed_count = near.seed_count if core.ledger.allowance > 0 else 0
+    active, region, near, judged = core.active, worker.region, core.near, worker.active
+    seeds_before = near.seed_count = near.seed_count if core.bandit.allowance > 0 else 0
     for position in range(region.size):
         node = region.nodes[position]
-        effort, has_gap = agenda.efforts[node], worker.has_gap[position]
+        effort, has_gap = active.efforts[node], worker.has_gap[position]
         worker.has_gap[position] = 0
         if has_gap:
             near.seeds[near.seed_count] = node
             near.seed_count += 1
         if has_gap and not region.sleeps and not (effort.asleep and judged.idle):
-            requeue(agenda, node, judged)
+            requeue(active, node, judged)
         else:
             effort.ticket, effort.asleep = 0, has_gap
     core.work += region.spent
@@ -64,9 +64,9 @@ def close_round(core: Core, worker: Core) -> None:
         # Now and then while a region resists, and before it sleeps for as long as that gains.
         if region.sleeps:
             passes = tuning.LAST_FUSION_PASSES * (tuning.URGENCY if core.energy == math.inf else 1)
-            grant(core.ledger, min(passes * region.work, tuning.LARGEST_ALLOWANCE), region.gap, True)
+            grant(core.bandit, min(passes * region.work, tuning.LARGEST_ALLOWANCE), region.gap, True)
         elif judged.rounds % tuning.FUSION_PERIOD == 0:
-            grant(core.ledger, int(tuning.FUSION_SHARE * region.spent), region.gap, False)
+            grant(core.bandit, int(tuning.FUSION_SHARE * region.spent), region.gap, False)
     truncate(region, 0)
 
 
@@ -74,7 +74,7 @@ def close_round(core: Core, worker: Core) -> None:
 def _has_sleepers(core: Core) -> bool:
     found = False
     for node in members(core.region):
-        found |= core.agenda.efforts[node].asleep != 0
+        found |= core.active.efforts[node].asleep != 0
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from dyninf._jit import Ints, Ints32, Records, entry, owned, span
-from dyninf.engine.core import relative_gap
+from dyninf.engine.state.core import relative_gap
 from dyninf.model import checks
 from dyninf.model.display import html_table
 from dyninf.model.view import Selection

@@ -4,12 +4,12 @@ import math
 
 from dyninf import tuning
 from dyninf._jit import entry, inline, kernel
-from dyninf.dual.compact import lay_out, sweep_compact
 from dyninf.dual.forests import ANY, BY_SCORE, LEAST_RECENT, choose_forest, collect, distribute
-from dyninf.dual.handshakes import is_dense, shake_hands
+from dyninf.dual.mplp import is_dense, mplp_plus_plus
+from dyninf.dual.packed_sweeps import lay_out, sweep_packed
 from dyninf.dual.region import is_tree, members, sort_by_id
 from dyninf.dual.sweeps import mplp, stars, sweep
-from dyninf.engine.agenda import (
+from dyninf.engine.active_set import (
     WHOLE_GRAPH,
     can_go_on,
     dismiss_all,
@@ -17,9 +17,9 @@ from dyninf.engine.agenda import (
     next_awake,
     take_whole_graph,
 )
-from dyninf.engine.core import Core, is_settled, relative_gap
 from dyninf.engine.outcome import ROUND_OVERHEAD, close_round, judge_round
-from dyninf.engine.trail import remember_star
+from dyninf.engine.state.core import Core, is_settled, relative_gap
+from dyninf.engine.state.undo import remember_star
 from dyninf.model.graph import NONE
 from dyninf.primal.rounding import round_region
 
@@ -33,15 +33,15 @@ _FOREST_PASSES = 3
 @inline
 def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
     if is_settled(core):
-        core.ledger.allowance = 0
+        core.bandit.allowance = 0
         if core.bound < math.inf:  # lifting a constraint must find the rest still awake
-            dismiss_all(core.agenda)
+            dismiss_all(core.active)
         return False
     if core.bound >= core.cutoff:
         return False
-    if core.work >= stop_at_work or core.ledger.allowance > 0 or relative_gap(core.energy, core.bound) <= gap:
+    if core.work >= stop_at_work or core.bandit.allowance > 0 or relative_gap(core.energy, core.bound) <= gap:
         return False
-    return can_go_on(core.agenda)
+    return can_go_on(core.active)
 
 
 @entry
@@ -62,16 +62,16 @@ def run_default(core: Core, work: int, gap: float, large: int, defers_beyond: in
             return True
         _work_on_region(core)
         close_round(core, core)
-    return core.agenda.fences > 0 or next_awake(core.agenda) != NONE
+    return core.active.fences > 0 or next_awake(core.active) != NONE
 
 
 @inline
 def _take_region(core: Core) -> None:
-    agenda, seed = core.agenda, next_awake(core.agenda)
-    widespread = agenda.turn_end - agenda.head > tuning.WIDESPREAD * core.graph.node_count
-    if agenda.fences or not (widespread and take_whole_graph(agenda, core.graph, core.region, seed)):
+    active, seed = core.active, next_awake(core.active)
+    widespread = active.turn_end - active.head > tuning.WIDESPREAD * core.graph.node_count
+    if active.fences or not (widespread and take_whole_graph(active, core.graph, core.region, seed)):
         least_halo = tuning.WIDESPREAD_HALO if widespread else 0
-        grow_region(agenda, core.graph, core.region, seed, least_halo, tuning.REGION_FOOTPRINT)
+        grow_region(active, core.graph, core.region, seed, least_halo, tuning.REGION_FOOTPRINT)
     _remember_region(core)
 
 
@@ -79,7 +79,7 @@ def _take_region(core: Core) -> None:
 def _work_on_region(core: Core) -> None:
     core.dual.gain = 0.0
     tree = is_tree(core.graph, core.region)
-    choosing = not tree and core.agenda.rounds == 0 and core.region.size <= tuning.LARGEST_FIRST_FOREST
+    choosing = not tree and core.active.rounds == 0 and core.region.size <= tuning.LARGEST_FIRST_FOREST
     by_forest = tree or (choosing and _forest_is_better(core))
     if by_forest:
         _update_forest(core, ANY if tree else BY_SCORE, False)
@@ -94,11 +94,11 @@ def _work_on_region(core: Core) -> None:
 @entry
 def run_reference(core: Core, work: int, gap: float) -> bool:
     """The same for the published schedules. All but `forests` ignore the scores and visit everything."""
-    agenda, region, dual, schedule = core.agenda, core.region, core.dual, core.schedule
+    active, region, dual, schedule = core.active, core.region, core.dual, core.schedule
     stop_at_work = core.work + work
     while _should_go_on(core, stop_at_work, gap):
         least_halo = 0 if schedule == FORESTS else WHOLE_GRAPH
-        grow_region(agenda, core.graph, region, next_awake(agenda), least_halo, tuning.REGION_WORK)
+        grow_region(active, core.graph, region, next_awake(active), least_halo, tuning.REGION_WORK)
         _remember_region(core)
         dual.gain = 0.0
         if schedule <= STATIC:
@@ -106,7 +106,7 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
             passes = _FOREST_PASSES
         else:
             sort_by_id(region)
-            passes = _affordable(min(agenda.rounds + 1, tuning.REFERENCE_MOST_PASSES), 2 * region.work)
+            passes = _affordable(min(active.rounds + 1, tuning.REFERENCE_MOST_PASSES), 2 * region.work)
             if schedule == TRWS:
                 sweep(dual, region, passes, tuning.TRWS_SLACK, tuning.TRWS_SLACK)
             else:
@@ -119,7 +119,7 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
         tree = schedule == FORESTS and is_tree(core.graph, region)
         judge_round(core, passes, tree, tuning.REFERENCE_PATIENCE, tuning.REFERENCE_MOST_ROUNDS)
         close_round(core, core)
-    return next_awake(agenda) != NONE
+    return next_awake(active) != NONE
 
 
 @inline
@@ -137,13 +137,13 @@ def _affordable(repeats: int, work_each: int) -> int:
 @inline
 def likely_work(core: Core) -> int:
     """Of a round on the region that is grown."""
-    one_pass, speedup = core.region.work, 1 if core.agenda.fine or core.graph.table_size else tuning.COMPACT_SPEEDUP
+    one_pass, speedup = core.region.work, 1 if core.active.fine or core.graph.table_size else tuning.PACKED_SPEEDUP
     return (_affordable(_sweeps_for(core), one_pass // speedup) // speedup + ROUND_OVERHEAD) * one_pass
 
 
 @inline
 def _sweeps_for(core: Core) -> int:
-    return max(core.agenda.sweeps, tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(core.region.size)))
+    return max(core.active.sweeps, tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(core.region.size)))
 
 
 @inline
@@ -174,19 +174,19 @@ def _update_forest(core: Core, preference: int, published: bool) -> None:
 @kernel
 def _sweep_region(core: Core) -> int:
     """Returns the work done, in passes over the region."""
-    agenda, region, dual = core.agenda, core.region, core.dual
+    active, region, dual = core.active, core.region, core.dual
     sort_by_id(region)
-    coarse = region.size >= tuning.SMALLEST_COMPACT_REGION and not agenda.fine
-    agenda.sweeps = _sweeps_for(core)
-    if coarse and lay_out(core.compact, dual, region, core.scale):
-        repeats = _affordable(agenda.sweeps, region.work // tuning.COMPACT_SPEEDUP)
-        sweep_compact(core.compact, dual, region, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
-        passes = 1 + repeats // tuning.COMPACT_SPEEDUP
-    elif not agenda.idle and core.ceiling < tuning.WIDEST_HANDSHAKE_RANGE * core.scale and is_dense(dual, region):
-        passes = _affordable(agenda.sweeps, region.work)
-        shake_hands(dual, region, passes)
+    coarse = region.size >= tuning.SMALLEST_PACKED_REGION and not active.fine
+    active.sweeps = _sweeps_for(core)
+    if coarse and lay_out(core.packed, dual, region, core.scale):
+        repeats = _affordable(active.sweeps, region.work // tuning.PACKED_SPEEDUP)
+        sweep_packed(core.packed, dual, region, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
+        passes = 1 + repeats // tuning.PACKED_SPEEDUP
+    elif not active.idle and core.ceiling < tuning.WIDEST_MPLP_RANGE * core.scale and is_dense(dual, region):
+        passes = _affordable(active.sweeps, region.work)
+        mplp_plus_plus(dual, region, passes)
     else:
-        passes = _affordable(agenda.sweeps, region.work)
+        passes = _affordable(active.sweeps, region.work)
         sweep(dual, region, passes, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
     round_region(dual, region, core.incumbent.proposal, False)
     return passes

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dyninf._jit import Floats, Ints
-from dyninf.engine.core import Core, make_room
 from dyninf.engine.dirty import clear_messages, mark_factors
-from dyninf.engine.trail import fit_trail, remember_links, saved_records
+from dyninf.engine.state.core import Core, make_room
+from dyninf.engine.state.undo import fit_trail, remember_links, saved_records
 from dyninf.model import storage
 from dyninf.model.compaction import Compaction, slots_in
 

@@ -4,9 +4,9 @@ import math
 
 from dyninf import tuning
 from dyninf._jit import Bytes, Floats, argmin, chain, entry, inline, kernel, span
-from dyninf.exact.problem import add_along, lowest_along, take_out_lowest
 from dyninf.model.graph import NONE
-from dyninf.primal.move import Move, chosen_entry, costs_of, ends_of, table_of
+from dyninf.subproblem.problem import Move, chosen_entry, costs_of, ends_of, table_of
+from dyninf.subproblem.tables import add_along, lowest_along, take_out_lowest
 
 
 @inline

@@ -5,7 +5,7 @@ import math
 from dyninf import tuning
 from dyninf._jit import Floats, chain, entry, lowest, span, where
 from dyninf.model.graph import NONE
-from dyninf.primal.move import Move, chosen_entry, costs_of, table_of
+from dyninf.subproblem.problem import Move, chosen_entry, costs_of, table_of
 
 
 @entry

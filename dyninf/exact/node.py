@@ -10,14 +10,14 @@ from dyninf import tuning
 from dyninf._jit import Floats, Ints32, Row
 from dyninf.exact.bounding import choose_in_turn, kill_dead_ends, sweep, widen
 from dyninf.exact.branching import branching_variable, kill_part
-from dyninf.exact.problem import bytes_of, choices_of, pass_work
-from dyninf.exact.shrinking import Cutter, cut, remainder
 from dyninf.model.graph import NONE
-from dyninf.primal.chance import Chance
-from dyninf.primal.elimination import choose_backwards, fill_buckets, take_steps
-from dyninf.primal.move import Move, cost_of_choices
-from dyninf.primal.ordering import MOST_VARIABLES, Elimination, fit_elimination, plan
-from dyninf.primal.pieces import Pieces, split
+from dyninf.rng import Rng
+from dyninf.subproblem.components import Components, split
+from dyninf.subproblem.elimination import choose_backwards, fill_buckets, take_steps
+from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_elimination, plan
+from dyninf.subproblem.problem import Move, cost_of_choices
+from dyninf.subproblem.shrinking import Cutter, cut, remainder
+from dyninf.subproblem.tables import bytes_of, choices_of, pass_work
 
 Lift = Callable[[Ints32], Ints32]  # from the choices of a smaller problem to those of its source
 Steps = Generator["Node | None", None, None]  # yields a child to solve first, or None after some work
@@ -44,9 +44,9 @@ def _lift_eliminated(elimination: Elimination, problem: Move, choices: Ints32) -
 class Shared:
     """What all nodes of one search use: scratch, random numbers and the count of work."""
 
-    def __init__(self, problem: Move, chance: Chance) -> None:
-        self.chance, self.cutter, self.planner, self.work = chance, Cutter(), Elimination(partial=1), 0
-        self.pieces = Pieces()
+    def __init__(self, problem: Move, rng: Rng) -> None:
+        self.rng, self.cutter, self.planner, self.work = rng, Cutter(), Elimination(partial=1), 0
+        self.components = Components()
         self.scratch = np.empty(int(problem.variables["count"][: problem.size].max(initial=0)))
 
 
@@ -115,11 +115,11 @@ class Node:
             if not self.may_branch:
                 self.is_open = True
                 return
-            pieces = self.shared.pieces
-            split(pieces, self.problem, np.ones(self.problem.size, np.uint8))
-            if pieces.count > 1:
-                members = pieces.members[: self.problem.size].copy()  # the children use the scratch too
-                yield from self.solve_pieces(np.split(members, pieces.starts[1 : pieces.count]))
+            components = self.shared.components
+            split(components, self.problem, np.ones(self.problem.size, np.uint8))
+            if components.count > 1:
+                members = components.members[: self.problem.size].copy()  # the children use the scratch too
+                yield from self.solve_components(np.split(members, components.starts[1 : components.count]))
                 return
             if self.may_confine and self.problem.size >= tuning.EXACT_SMALLEST_CONFINED:
                 self.may_confine = False
@@ -154,7 +154,7 @@ class Node:
     def plan(self, largest: int, entries: int) -> bool:
         """Returns whether the plan eliminates every variable."""
         planner, before = self.shared.planner, self.shared.planner.work
-        plan(planner, self.problem, self.shared.chance, largest, entries)
+        plan(planner, self.problem, self.shared.rng, largest, entries)
         self.shared.work += 2 * (planner.work - before)
         return planner.steps == self.problem.size
 
@@ -205,11 +205,11 @@ class Node:
         self.lifts.pop()
         return child
 
-    def solve_pieces(self, pieces: list[Ints32]) -> Steps:
-        """Solve each connected piece on its own, the small ones first."""
+    def solve_components(self, components: list[Ints32]) -> Steps:
+        """Solve each connected component on its own, the small ones first."""
         choices = choices_of(self.problem).copy()
         self.beside, self.rest = self.problem.excess, math.inf
-        for members in sorted(pieces, key=len):
+        for members in sorted(components, key=len):
             inside = np.zeros(len(choices), bool)
             inside[members] = True
             child = yield from self.solve_part(inside, choices, self.slack * inside.mean())

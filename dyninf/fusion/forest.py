@@ -11,16 +11,16 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Bytes, Floats, Ints32, Struct, argmin, chain, entry, inline, kernel, lowest, span
+from dyninf.dual.messages import Dual, message_at
 from dyninf.dual.region import Region, ends_around, enlist, fit_region, truncate
-from dyninf.dual.state import Dual, message_at
 from dyninf.fusion.generator import Generator, RunState
 from dyninf.fusion.inference import fresh_dual
 from dyninf.model.graph import NONE, Graph, is_decided, is_ruled_out, other_slot, rule_out, slots_of, unary_of
 from dyninf.model.potentials import add_slice, work_of
 from dyninf.model.potentials.base import COMPILED
 from dyninf.model.potentials.compiled import check_failures
-from dyninf.primal.chance import Chance, below, new_chance
 from dyninf.primal.rounding import BROKEN, add_conditioned
+from dyninf.rng import Rng, below, new_rng
 
 _CLOSES_CYCLE = -2
 
@@ -44,10 +44,10 @@ class Forest(Generator):
         fit_region(trees.region, count)
         for name in ("parent_slots", "frontier", "seen"):
             trees.reserve(name, count)
-        chance = new_chance(int(state.rng.integers(2**31)))
+        rng = new_rng(int(state.rng.integers(2**31)))
         while True:
             trees.labels, trees.seen[:] = state.labels.copy(), 0
-            _grow(trees, state.rng.permutation(count).astype(np.int32), chance)
+            _grow(trees, state.rng.permutation(count).astype(np.int32), rng)
             step = 0
             while step < 2 * trees.region.size and state.seconds_left():
                 step = _optimise(trees, step)
@@ -56,14 +56,14 @@ class Forest(Generator):
 
 
 @entry
-def _grow(trees: _Trees, roots: Ints32, chance: Chance) -> None:
+def _grow(trees: _Trees, roots: Ints32, rng: Rng) -> None:
     """From each root in turn, try the nodes beside the tree in random order, each once."""
     graph, region, frontier = trees.dual.graph, trees.region, trees.frontier
     truncate(region, 0)
     for root in roots:
         waiting = _list(trees, root, 0)
         while waiting:
-            picked = below(chance, waiting)
+            picked = below(rng, waiting)
             waiting -= 1
             node, frontier[picked] = frontier[picked], frontier[waiting]
             if is_decided(graph, node) and not is_ruled_out(graph, node, trees.labels[node]):

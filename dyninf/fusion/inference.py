@@ -9,8 +9,8 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Ints32, chain, entry
 from dyninf.api import Engine
+from dyninf.dual.messages import Dual
 from dyninf.dual.region import Region, enlist, fit_region, truncate
-from dyninf.dual.state import Dual
 from dyninf.dual.sweeps import mplp, sweep
 from dyninf.fusion.generator import Generator, RunState, check_number
 from dyninf.model.graph import Graph
@@ -22,7 +22,7 @@ from dyninf.primal.rounding import round_region
 def fresh_dual(state: RunState) -> Dual:
     """With all messages 0."""
     engine = Engine(state.model)
-    engine._bulk.refresh()
+    engine._whole.refresh()
     return engine._core.dual
 
 
@@ -127,7 +127,7 @@ def _advance(engine: Engine, state: RunState) -> bool:
     """Solve for about one pass over the graph. Returns whether the engine has more to do."""
     seconds, slots = state.seconds_left(), engine._graph.slot_count
     result = engine.solve(time_limit=seconds, callback=lambda at: at.messages >= slots)
-    engine._bulk.refresh()
+    engine._whole.refresh()
     return result.status in ("interrupted", "time_limit")
 
 

@@ -15,7 +15,7 @@ from dyninf.fusion.generator import Generator, RunState
 from dyninf.fusion.simple import cheapest_labels
 from dyninf.model import Model, checks
 from dyninf.model.model import model_of
-from dyninf.primal.operators import OPERATORS, Fuser
+from dyninf.primal.operators.fuser import OPERATORS, Fuser
 
 Status = Literal["stalled", "move_limit", "time_limit", "exhausted"]
 UserProposals = Callable[[Ints], ArrayLike] | Iterable[ArrayLike]

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dyninf.api.batches import run_each
-from dyninf.lanes import usable_cores
 from dyninf.learning.shard import Shard, Shards, StoppedError
 from dyninf.model import checks
+from dyninf.threads import usable_cores
 
 
 def check_placement(n_jobs: int | None, client: Any) -> None:

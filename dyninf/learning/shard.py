@@ -12,7 +12,7 @@ import numpy as np
 
 import dyninf
 from dyninf import tuning
-from dyninf.engine.solving import Callback
+from dyninf.engine.scheduler import Callback
 from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.blocks import Block, add_block, improve, learn_from, new_block, new_iterate, violations
 from dyninf.learning.crf import LinearCRF
@@ -60,7 +60,7 @@ def _arrays_of(block: Block) -> dict[str, Any]:
 
 def _copy_of(block: Block) -> Block:
     """Quicker than `copy.deepcopy`, which would slow every pass on a cluster."""
-    return block.twin(**{name: array.copy() for name, array in _arrays_of(block).items()})
+    return block.shallow_copy(**{name: array.copy() for name, array in _arrays_of(block).items()})
 
 
 class Shard:

@@ -3,11 +3,11 @@
 import math
 
 from dyninf._jit import Ints32, Struct, argmin, chain, inline, kernel, lowest, span
+from dyninf.dual.messages import Dual, load_belief
 from dyninf.dual.scores import factor_gap, node_gap
-from dyninf.dual.state import Dual, load_belief
 from dyninf.model.graph import is_decided, slots_of
-from dyninf.primal.chance import Chance, below, uniform
-from dyninf.primal.move import Move, add_candidate, add_variable, clear
+from dyninf.rng import Rng, below, uniform
+from dyninf.subproblem.problem import Move, add_candidate, add_variable, clear
 
 # Generators: the labels with the lowest beliefs; one label for all; a neighbour's label, or one close by.
 BELIEVED, EXPANSION, NEARBY = range(3)
@@ -15,7 +15,7 @@ BELIEVED, EXPANSION, NEARBY = range(3)
 
 class Neighbourhood(Struct):
     dual: Dual
-    chance: Chance
+    rng: Rng
     seeds: Ints32  # nodes that may have a gap; they take turns
     seed_count: int
     next_seed: int
@@ -50,15 +50,15 @@ def _gap_around(near: Neighbourhood, labels: Ints32, node: int) -> float:
 def _nearby_label(near: Neighbourhood, labels: Ints32, node: int) -> int:
     graph, count = near.dual.graph, near.dual.graph.nodes[node].count
     label, seen = labels[node], 0
-    if uniform(near.chance) < 0.5:
+    if uniform(near.rng) < 0.5:
         for own_slot in chain(graph.slots, graph.nodes[node].first_link):
             seen += 1
-            if below(near.chance, seen) == 0:
+            if below(near.rng, seen) == 0:
                 factor = graph.factors[graph.slots[own_slot].factor]
-                label = labels[graph.slots[factor.first_slot + below(near.chance, factor.order)].node]
+                label = labels[graph.slots[factor.first_slot + below(near.rng, factor.order)].node]
     if label == labels[node]:
-        step = int(math.exp(uniform(near.chance) ** 2 * math.log(count)))
-        label += step if uniform(near.chance) < 0.5 else -step
+        step = int(math.exp(uniform(near.rng) ** 2 * math.log(count)))
+        label += step if uniform(near.rng) < 0.5 else -step
     return int(min(max(label, 0), count - 1))
 
 
@@ -71,7 +71,7 @@ def _add_believed(near: Neighbourhood, move: Move, node: int, wanted: int, blur:
         if belief[label] > useless_above:
             belief[label] = math.inf
         elif wanted < len(belief) - 1:
-            belief[label] += blur * uniform(near.chance)
+            belief[label] += blur * uniform(near.rng)
     for _ in range(min(wanted, len(belief) - 1)):
         label = argmin(belief)
         if belief[label] == math.inf:
@@ -93,7 +93,7 @@ def _add_node(near: Neighbourhood, move: Move, node: int, blur: float) -> None:
     else:
         if near.alpha < 0:
             near.alpha = _nearby_label(near, move.incumbent.labels, node)
-            if uniform(near.chance) < 0.7:
+            if uniform(near.rng) < 0.7:
                 _add_believed(near, move, node, 1, blur)
                 near.alpha = move.labels[move.label_count - 1]
         if near.alpha < graph.nodes[node].count:
@@ -137,9 +137,9 @@ def gather(near: Neighbourhood, move: Move, scale: float) -> None:
     """Fill the move with balls around the next seeds that have a gap."""
     clear(move)
     near.alpha, near.entries, near.work = -1, 0, 0
-    seeds, blur_share = span(near.seeds, 0, near.seed_count), 2.0 ** (-8 * uniform(near.chance))
+    seeds, blur_share = span(near.seeds, 0, near.seed_count), 2.0 ** (-8 * uniform(near.rng))
     # An uneven step, so that moves that hold one ball do not creep along the same few seeds.
-    near.next_seed += below(near.chance, len(seeds)) if near.ball_size >= near.most_variables // 4 else 0
+    near.next_seed += below(near.rng, len(seeds)) if near.ball_size >= near.most_variables // 4 else 0
     for _ in range(len(seeds)):
         if not _has_room(near, move) or near.work > 20 * near.most_entries:
             break

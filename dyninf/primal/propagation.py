@@ -5,8 +5,8 @@ The dual's messages hold minus what each factor tells a node, which makes `load_
 """
 
 from dyninf._jit import Floats, Ints32, chain, entry, inline, kernel, minimum, span
+from dyninf.dual.messages import Dual, load_belief, message_at, to_excess
 from dyninf.dual.region import Region, ends_around, members
-from dyninf.dual.state import Dual, load_belief, message_at, to_excess
 from dyninf.model.graph import rows_of
 from dyninf.model.potentials import min_marginal
 from dyninf.primal.rounding import round_region

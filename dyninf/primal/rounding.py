@@ -3,8 +3,8 @@
 import math
 
 from dyninf._jit import Floats, Ints32, argmin, chain, kernel, lowest, minimum, ramp, span, where
+from dyninf.dual.messages import Dual, message_at, origin_of
 from dyninf.dual.region import Region, ends_around, members
-from dyninf.dual.state import Dual, message_at, origin_of
 from dyninf.model.graph import other_slot, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import add_slice, factor_cost, min_marginal
 

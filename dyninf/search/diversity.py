@@ -9,7 +9,7 @@ import numpy as np
 
 from dyninf._jit import Ints
 from dyninf.api import Engine
-from dyninf.engine.solving import Callback
+from dyninf.engine.scheduler import Callback
 from dyninf.model import Model, Table, checks
 from dyninf.search.effort import CLOSED, Effort, Results
 from dyninf.search.tree import prove

@@ -9,9 +9,9 @@ import numpy as np
 
 from dyninf._jit import Ints, clock
 from dyninf.api import Engine
-from dyninf.engine.core import ordinary_size
 from dyninf.engine.result import Progress, Result, Status, fields_with
-from dyninf.engine.solving import Callback
+from dyninf.engine.scheduler import Callback
+from dyninf.engine.state.core import ordinary_size
 from dyninf.model import Model, Table, checks
 from dyninf.model.sums import value_of
 
@@ -32,7 +32,7 @@ Results = Generator[SearchResult, None, Status | None]
 
 def _paid_by_all(engine: Engine) -> float:
     """Return the sum of the heights, if it is finite. It leaves out any factor with no known lowest cost."""
-    engine._bulk.refresh()
+    engine._whole.refresh()
     minima = value_of(engine._core.dual.minima)
     return minima if minima < math.inf else 0.0
 

@@ -14,10 +14,10 @@ from sortedcontainers import SortedList
 from dyninf._jit import Floats, Ints
 from dyninf.api import Engine
 from dyninf.engine.result import Result
-from dyninf.engine.solving import Callback
+from dyninf.engine.scheduler import Callback
 from dyninf.model import Model, checks
 from dyninf.search.effort import CLOSED, Effort, Results
-from dyninf.search.space import Space, Subproblem
+from dyninf.search.space import Space, TreeNode
 from dyninf.search.tree import prove
 
 _SLACK = 1e-9  # relative: a bound's rounding must not cut off a labelling that is just at the margin
@@ -49,7 +49,7 @@ class _Solved(NamedTuple):
     age: int
     bound: float
     result: Result
-    subproblem: Subproblem
+    subproblem: TreeNode
 
 
 class _Parts(NamedTuple):
@@ -57,7 +57,7 @@ class _Parts(NamedTuple):
 
     bound: float  # of the next part
     age: int
-    parent: Subproblem
+    parent: TreeNode
     places: Ints
     bounds: Floats  # ascending
     next: int
@@ -101,7 +101,7 @@ class _Ranking:
     def _is_next_known(self) -> bool:
         return self._unsolved_bound() >= min(self._lowest_energy(), self._cutoff())
 
-    def _partition(self, subproblem: Subproblem, energy: float, labels: Ints) -> None:
+    def _partition(self, subproblem: TreeNode, energy: float, labels: Ints) -> None:
         """Queue what is left of `subproblem` without `labels`, its best."""
         space = self._space
         space.go_to(subproblem)
@@ -114,16 +114,16 @@ class _Ranking:
         nodes = nodes[leaving[nodes].argsort(kind="stable")]
         self._queue(subproblem, places[nodes], leaving[nodes], 0)
 
-    def _queue(self, parent: Subproblem, places: Ints, bounds: Floats, part: int) -> None:
+    def _queue(self, parent: TreeNode, places: Ints, bounds: Floats, part: int) -> None:
         if part < len(bounds):
             self._unsolved.add(_Parts(float(bounds[part]), next(self._ages), parent, places, bounds, part))
 
     def _solve_next_part(self) -> None:
         bound, _, parent, places, bounds, part = self._unsolved.pop(0)
         self._queue(parent, places, bounds, part + 1)
-        self._solve(Subproblem(parent, places[part : part + 1], places[:part]), bound)
+        self._solve(TreeNode(parent, places[part : part + 1], places[:part]), bound)
 
-    def _solve(self, subproblem: Subproblem, bound: float) -> None:
+    def _solve(self, subproblem: TreeNode, bound: float) -> None:
         self._space.go_to(subproblem)
         elsewhere = self._lowest_energy(), self._unsolved_bound()
         found, status, bound = prove(self._space.engine, self._effort, bound, self._cutoff(), elsewhere)

@@ -23,12 +23,12 @@ def incidences(model: Model | Engine, factors: Ints) -> tuple[Ints, Ints]:
     return np.repeat(np.arange(len(factors)), orders), end_to_end(scopes)
 
 
-class Subproblem:
+class TreeNode:
     """Its parent with some labels forbidden and some clamped, all given as places in `Space`."""
 
     __slots__ = ("clamped", "depth", "forbidden", "parent")
 
-    def __init__(self, parent: "Subproblem | None", forbidden: Ints = NOTHING, clamped: Ints = NOTHING) -> None:
+    def __init__(self, parent: "TreeNode | None", forbidden: Ints = NOTHING, clamped: Ints = NOTHING) -> None:
         self.parent, self.forbidden, self.clamped = parent, forbidden, clamped
         self.depth: int = 0 if parent is None else parent.depth + 1
 
@@ -39,11 +39,11 @@ class Space:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.starts = starts_of(engine.label_counts)
-        self.root = Subproblem(None)
+        self.root = TreeNode(None)
         self._path = [self.root]
         self._marks: list[Any] = []  # one for each subproblem on the path, from when the engine first left it
 
-    def go_to(self, target: Subproblem) -> None:
+    def go_to(self, target: TreeNode) -> None:
         """Roll back to the common ancestor, whose messages are warm, and apply the differences from there."""
         path, marks, descent = self._path, self._marks, []
         while target.parent is not None and (target.depth >= len(path) or path[target.depth] is not target):

@@ -10,11 +10,11 @@ from sortedcontainers import SortedList
 from dyninf import tuning
 from dyninf.api import Engine
 from dyninf.engine.result import Progress, Result, Status
-from dyninf.engine.solving import Callback
+from dyninf.engine.scheduler import Callback
 from dyninf.model import Model, checks
 from dyninf.search.branching import Branching, LargestGap, split
 from dyninf.search.effort import CLOSED, Effort, SearchResult
-from dyninf.search.space import Space, Subproblem
+from dyninf.search.space import Space, TreeNode
 
 _ROUNDING = 4e-15  # relative: a bound this near the incumbent closes a subproblem, well within "optimal"
 
@@ -83,7 +83,7 @@ def prove(
 class _Waiting(NamedTuple):
     bound: float
     age: int  # falls, so that ties go to the newest, which is near the engine
-    subproblem: Subproblem
+    subproblem: TreeNode
 
 
 class Tree:
@@ -119,7 +119,7 @@ class Tree:
         status = self._effort.stopped if self._waiting_bound() < self._cutoff else None
         return self._incumbent, status or proof, min(self._waiting_bound(), self._closed_bound, self._energy)
 
-    def _expand(self, subproblem: Subproblem, bound: float) -> None:
+    def _expand(self, subproblem: TreeNode, bound: float) -> None:
         space = self._space
         space.go_to(subproblem)
         result = self._solve(bound)
@@ -139,7 +139,7 @@ class Tree:
         if not counts.all():
             return
         if len(pruned):
-            subproblem = Subproblem(subproblem, pruned)
+            subproblem = TreeNode(subproblem, pruned)
             space.go_to(subproblem)
         undecided = np.flatnonzero(counts > 1)
         if not len(undecided):  # a `Compiled` factor's bound can stay below the one labelling left
@@ -148,7 +148,7 @@ class Tree:
         first, second = split(space, self._branching, undecided, bounds)
         depth_first = bool(self._stack) or len(self._frontier) + 2 > self._max_frontier
         for kept, dropped in ((second, first), (first, second)):
-            self._wait(Subproblem(subproblem, dropped), float(bounds[kept].min()), depth_first)
+            self._wait(TreeNode(subproblem, dropped), float(bounds[kept].min()), depth_first)
 
     def _solve(self, bound: float, start: np.ndarray | None = None) -> Result:
         elsewhere = min(self._waiting_bound(), self._closed_bound, self._elsewhere[1])
@@ -179,7 +179,7 @@ class Tree:
             self._closed_bound = min(self._closed_bound, bound)
         return bound >= self._cutoff
 
-    def _wait(self, subproblem: Subproblem, bound: float, depth_first: bool = True) -> None:
+    def _wait(self, subproblem: TreeNode, bound: float, depth_first: bool = True) -> None:
         waiting = _Waiting(bound, next(self._ages), subproblem)
         if depth_first:
             self._stack.append((waiting, min(bound, self._stack[-1][1] if self._stack else math.inf)))

@@ -14,7 +14,7 @@ from rich.table import Table
 
 import dyninf
 from dyninf import fusion
-from dyninf.primal.operators import OPERATORS
+from dyninf.primal.operators.fuser import OPERATORS
 from scenarios import fusing, fusion_workloads, running
 from scenarios.bench.__main__ import DEFAULT_DATA
 from scenarios.bench.rows import show

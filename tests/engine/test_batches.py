@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import dyninf
-from dyninf import lanes
+from dyninf import threads as threads_module
 from tests.support import examples
 
 
@@ -72,7 +72,7 @@ def test_an_error_or_ctrl_c_stops_endless_solves(error):
 
 
 def test_engines_may_use_threads_themselves(monkeypatch):
-    monkeypatch.setattr(lanes, "_workers", {})
+    monkeypatch.setattr(threads_module, "_workers", {})
     engines = [dyninf.Engine(model, threads=2) for model in grids(4, side=256)]
     assert all(result.gap <= 0.01 for result in dyninf.solve_all(engines, threads=4, gap=0.01))
-    assert lanes._workers
+    assert threads_module._workers

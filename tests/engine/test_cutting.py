@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import dyninf
 from dyninf import tuning
-from dyninf.engine import cutting
+from dyninf.engine.whole_model import cut as cutting
 from tests.support import checks, examples, strategies
 from tests.support.oracle import Factor, Potential, Problem
 
@@ -19,7 +19,12 @@ USUAL_TURN = tuning.WORK_BEFORE_CUT
 @pytest.fixture(scope="module", autouse=True)
 def small_models_are_cut_in_parts():
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"SMALLEST_BULK": 1, "SMALLEST_LANE": 2, "WIDEST_CUT_SEAM": 1, "WORK_BEFORE_CUT": 1}.items():
+        for name, value in {
+            "SMALLEST_WHOLE_MODEL": 1,
+            "NODES_PER_THREAD": 2,
+            "WIDEST_CUT_SEAM": 1,
+            "WORK_BEFORE_CUT": 1,
+        }.items():
             patch.setattr(tuning, name, value)
         yield
 
@@ -162,12 +167,12 @@ def test_a_model_with_no_narrow_seam_is_cut_in_one_part(monkeypatch):
         model.add_factors(order[examples.lattice(30, 30)], dyninf.Potts(), 0.2)
         engine = dyninf.Engine(model, threads=2)
         assert engine.solve(gap=1e-9).status == "optimal"
-        assert engine._bulk._cutting._cut.parts.count == count
+        assert engine._whole._cutting._cut.partition.count == count
 
 
 def test_long_paths_between_a_few_seeds_are_found_only_once(monkeypatch):
-    loads, load = [], cutting.Cutting._load
-    monkeypatch.setattr(cutting.Cutting, "_load", lambda self: loads.append(self) or load(self))
+    loads, load = [], cutting.WholeCut._load
+    monkeypatch.setattr(cutting.WholeCut, "_load", lambda self: loads.append(self) or load(self))
     pairs, costs = examples.lattice(60, 60), np.zeros((3600, 2))
     costs[:60, 0] = costs[-60:, 1] = 100
     weights, model = np.random.default_rng(0).random(len(pairs)), dyninf.Model(costs)

@@ -176,7 +176,7 @@ def test_a_proof_leaves_no_work_for_the_next_edit():
     for seed in range(20):
         engine = dyninf.Engine(dyninf.grid(examples.blocks(32, 32, seed=seed), dyninf.Potts(), 0.5))
         if engine.solve().status == "optimal":
-            assert engine._core.agenda.head == engine._core.agenda.tail
+            assert engine._core.active.head == engine._core.active.tail
 
 
 def test_a_gap_out_of_reach_does_not_wake_everything_after_each_edit():

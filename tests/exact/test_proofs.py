@@ -12,7 +12,7 @@ from hypothesis import given
 
 import dyninf
 from dyninf import tuning
-from dyninf.exact.proving import Proof
+from dyninf.engine.proving import Proof
 from tests.support import strategies
 from tests.support.checks import OPTIMAL, ROUNDING, check_monotone, check_result, close_to, stop_after
 from tests.support.examples import POTTS, grid_problem, lattice, spin_glass

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import dyninf
 from dyninf import fusion
-from dyninf.primal.operators import OPERATORS
+from dyninf.primal.operators.fuser import OPERATORS
 from tests.support import examples, strategies
 
 GENERATORS = [fusion.Expansion(), fusion.Uniform(), fusion.LoopyBP(), fusion.Forest(), fusion.Roundings()]

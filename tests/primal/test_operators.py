@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dyninf
-from dyninf.primal.move import adopt, cost_of_choices
-from dyninf.primal.operators import OPERATORS, Fuser
-from dyninf.primal.program import solve_program
-from dyninf.primal.qpbo import NO_ROOM, UNFINISHED, Qpbo, fit_qpbo, solve_qpbo
+from dyninf.flow.qpbo import NO_ROOM, UNFINISHED, Qpbo, fit_qpbo, solve_qpbo
+from dyninf.primal.operators.fuser import OPERATORS, Fuser
+from dyninf.subproblem.integer_program import solve_program
+from dyninf.subproblem.problem import adopt, cost_of_choices
 from tests.support import strategies
 from tests.support.oracle import Factor, Potential, Problem
 

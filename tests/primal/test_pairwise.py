@@ -5,7 +5,7 @@ import pytest
 
 import dyninf
 from dyninf import tuning
-from dyninf.primal.operators import Fuser
+from dyninf.primal.operators.fuser import Fuser
 from tests.support import examples
 from tests.support.oracle import Factor, Potential, Problem
 

@@ -1,0 +1,43 @@
+"""Levelling: evening out the excess at the two ends of each edge, as far as it has room.
+
+That cancels most excess of the wrong sign far more cheaply than augmenting paths, and leaves a margin for the
+next costs. One pass takes every edge, and more passes only the *doubtful* ones, whose ends were not clearly on
+one side.
+"""
+
+from dyninf import tuning
+from dyninf._jit import inline, kernel, span
+from dyninf.flow.network import Network, ends_of
+
+_COARSE = 2.0**48  # adding this many capacities to a number rounds it to 1/16 or 1/32 of one
+_BLOCK = 256  # edges, which stay in the nearest cache
+
+
+@kernel
+def level(network: Network, first_edge: int, stop_edge: int) -> int:
+    """Returns how many of the edges are doubtful."""
+    doubtful, count = span(network.doubtful, first_edge, stop_edge - first_edge), 0
+    for start in range(first_edge, stop_edge, _BLOCK):
+        for parity in range(2):  # consecutive edges often share a vertex, and would wait for each other
+            for edge in range(start + parity, min(start + _BLOCK, stop_edge), 2):
+                doubtful[count] = edge
+                count += int(_level_edge(network, edge))
+    return count
+
+
+@kernel
+def level_again(network: Network, first_edge: int, count: int) -> None:
+    """The doubtful edges that `level` found from `first_edge` on."""
+    for edge in span(network.doubtful, first_edge, count):
+        _level_edge(network, edge)
+
+
+@inline
+def _level_edge(network: Network, index: int) -> bool:
+    """Returns whether it was doubtful. Steps are coarse, since each crumb of excess would need a path of its own."""
+    excess, edge, (first, second) = network.excess, network.edges[index], ends_of(network, index)
+    capacity, old, here, there = edge.capacity, edge.flow, excess[first], excess[second]
+    step = (tuning.LEVELLING * (here - there) + _COARSE * capacity) - _COARSE * capacity
+    flow = edge.flow = min(max(old + step, -capacity), capacity)
+    excess[first], excess[second] = here - (flow - old), there + (flow - old)
+    return bool(here * there <= tuning.DOUBT * capacity * capacity)

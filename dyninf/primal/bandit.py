@@ -1,0 +1,88 @@
+"""How much work fusion may do, and which tactic gets it: each in proportion to what it has lately gained."""
+
+from typing import Annotated
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Records, Struct, inline, kernel
+from dyninf.primal.neighbourhoods import BELIEVED, EXPANSION, NEARBY
+
+ELIMINATION, QPBO, RESTART, DESCENT = range(4)
+_TACTICS = [  # generator, most candidates for a node, operator
+    (BELIEVED, 4, ELIMINATION),
+    (EXPANSION, 2, QPBO),
+    (BELIEVED, 32, RESTART),
+    (BELIEVED, 12, ELIMINATION),
+    (NEARBY, 2, ELIMINATION),
+    (NEARBY, 2, DESCENT),
+]
+# A tactic at one size of move.
+_ARM = np.dtype(
+    [
+        ("generator", np.int64),
+        ("candidates", np.int64),
+        ("operator", np.int64),
+        ("work", np.int64),
+        ("efficiency", np.float64),  # recent gain per unit of work
+        ("charged", np.float64),  # its work so far, at a discount while it is efficient
+    ]
+)
+_ARMS = np.array([(*tactic, work, 0, 0) for work in tuning.MOVE_WORK for tactic in _TACTICS], _ARM)
+
+
+class Bandit(Struct):
+    arms: Annotated[Records, _ARM]
+    clock: float  # the least that an arm in use has been charged
+    allowance: int  # work left
+    full_allowance: int
+    gap: float  # of the region, when the allowance was granted
+    gain: float  # since then
+    renewed_at: float  # a gain worth having, beyond this one, renews the allowance; inf if none does
+
+
+def new_bandit() -> Bandit:
+    return Bandit(arms=_ARMS.copy())
+
+
+@inline
+def grant(bandit: Bandit, allowance: int, gap: float, renewable: bool) -> None:
+    """In addition to what is left."""
+    if bandit.allowance > 0:
+        allowance, gap = allowance + bandit.allowance, gap + bandit.gap
+    bandit.allowance = bandit.full_allowance = allowance
+    bandit.gap, bandit.gain, bandit.renewed_at = gap, 0.0, 0.0 if renewable else np.inf
+
+
+@kernel
+def next_arm(bandit: Bandit) -> int:
+    """Of the arms that the allowance covers, the one charged least."""
+    arms, best = bandit.arms, 0
+    for index in range(len(arms)):
+        if arms[index].work > max(bandit.full_allowance // tuning.FEWEST_MOVES, arms[0].work):
+            break
+        arms[index].charged = max(arms[index].charged, bandit.clock)  # an arm saves nothing up while unused
+        if arms[index].charged < arms[best].charged:
+            best = index
+    bandit.clock = arms[best].charged
+    return best
+
+
+@kernel
+def record(bandit: Bandit, index: int, gain: float, work: int) -> None:
+    arm, best = bandit.arms[index], 0.0
+    arm.efficiency += (gain / work - arm.efficiency) * (1 - tuning.TACTIC_MEMORY)
+    for other in bandit.arms:
+        if other.work <= max(bandit.full_allowance // tuning.FEWEST_MOVES, arm.work):
+            best = max(best, other.efficiency)
+    share = arm.efficiency / best if arm.efficiency * bandit.full_allowance > tuning.IDLE_GAIN**2 * bandit.gap else 0.0
+    arm.charged += work / (1 + tuning.FAVOUR * share)
+    spend(bandit, gain, work)
+
+
+@inline
+def spend(bandit: Bandit, gain: float, work: int) -> None:
+    bandit.allowance -= work
+    bandit.gain += gain
+    if bandit.gain > bandit.renewed_at + tuning.RENEWING_GAIN * bandit.gap:
+        bandit.allowance, bandit.renewed_at = bandit.full_allowance, bandit.gain

@@ -1,0 +1,63 @@
+"""Optimal fusion: each component that persistency leaves open is solved by elimination, or else by HiGHS."""
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Bytes, clock, entry
+from dyninf.primal.operators.lazy_flipper import Flipper, flip
+from dyninf.rng import Rng, new_rng
+from dyninf.subproblem.components import Components, cut_out, paste, split
+from dyninf.subproblem.elimination import eliminate
+from dyninf.subproblem.integer_program import solve_program
+from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_elimination
+from dyninf.subproblem.problem import Move, fit_move
+
+
+class ComponentSolver:
+    """Keeps its buffers from one move to the next."""
+
+    def __init__(self, move: Move, flipper: Flipper) -> None:
+        self._move, self._components = move, Components(component=Move(incumbent=move.incumbent))
+        self._elimination, self._rng, self._flipper = Elimination(), new_rng(0), flipper
+
+    def solve(self, is_open: Bytes, deadline: float) -> None:
+        """Improve the choices of the open variables: given the time, to their optimum under the others."""
+        move, components = self._move, self._components
+        split(components, move, is_open)
+        fit_move(components.component, move.size, move.label_count, move.end_count, move.table_size)
+        largest = max(tuning.COMPONENT_LARGEST_TABLE, int(move.variables["count"][: move.size].max(initial=0)))
+        fit_elimination(
+            self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.COMPONENT_ENTRIES
+        )
+        is_solved, done = np.zeros(components.count, np.uint8), 0
+        while done < components.count and clock() < deadline:
+            done = _eliminate_components(components, move, self._elimination, self._rng, is_solved, done)
+        sizes, hard = np.diff(components.starts[: components.count + 1]), np.flatnonzero(is_solved == 0)
+        for position, index in enumerate(hard[sizes[hard].argsort(kind="stable")]):
+            # Small ones first: what they leave of their share goes to the large ones.
+            seconds = (deadline - clock()) / (len(hard) - position)
+            if seconds <= 0:
+                break
+            cut_out(components, move, index)
+            stop = clock() + seconds
+            flip(
+                self._flipper, components.component, tuning.COMPONENT_FLIP_DEPTH, stop
+            )  # cut short, HiGHS often returns its start
+            solve_program(components.component, stop - clock())
+            paste(components, move, index)
+
+
+@entry
+def _eliminate_components(
+    components: Components, move: Move, elimination: Elimination, rng: Rng, is_solved: Bytes, first: int
+) -> int:
+    """Returns the component to go on from. One that is too tangled still gains."""
+    stop = elimination.work + tuning.LONGEST_CALL_WORK
+    for index in range(first, components.count):
+        if elimination.work > stop:
+            return index
+        if components.starts[index + 1] - components.starts[index] <= MOST_VARIABLES:
+            cut_out(components, move, index)
+            is_solved[index] = eliminate(elimination, components.component, rng, tuning.COMPONENT_LARGEST_TABLE)
+            paste(components, move, index)
+    return components.count

@@ -1,0 +1,217 @@
+"""A move as an integer program over its local polytope, solved by HiGHS."""
+
+import atexit
+import contextlib
+import marshal
+import math
+import os
+import pickle
+import subprocess
+import sys
+from typing import IO, Any, cast
+
+import numpy as np
+
+from dyninf._jit import Row, clock
+from dyninf.model.arrays import ranges, starts_of
+from dyninf.subproblem.problem import Move, cost_of_choices
+
+_START_COST = 2.0**20  # what the choices cost in HiGHS's units: its tolerances are absolute
+_GAP = 1e-6  # in those units
+_OPTIONS = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": _GAP}
+_GRACE_SECONDS = 0.1
+
+
+def solve_program(move: Move, seconds: float = math.inf) -> None:
+    """Improve the choices of a tabulated move, with any candidate counts. HiGHS starts from them."""
+    deadline, start_cost = clock() + seconds, cost_of_choices(move)
+    if start_cost == 0 or seconds <= 0:  # no cost of a move is negative
+        return
+    variables, unit = move.variables[: move.size], start_cost / _START_COST
+    counts, choices = variables["count"], variables["choice"].copy()
+    firsts = starts_of(counts)
+    costs = np.concatenate([move.costs[ranges(variables["at"], counts)], move.tables[: move.table_size]])
+    usable = costs <= start_cost
+    matrix, chosen = _constraints(move)
+    sums = (np.arange(matrix.shape[0]) < move.size).astype(float)
+    is_integer = (np.arange(len(costs)) < firsts[-1]).astype(np.int32)
+
+    columns = np.where(usable, costs, 0) / unit, np.zeros(len(costs)), usable.astype(float)
+    arrays = *columns, sums, sums, matrix.indptr, matrix.indices, matrix.data, is_integer
+    start = np.bincount(chosen, minlength=len(costs)).astype(float)
+
+    values = _run(((len(costs), len(sums), matrix.nnz), arrays, start), deadline)
+    if values is not None:
+        taken = np.flatnonzero(values[: firsts[-1]] > 0.5)
+        if np.array_equal(np.searchsorted(firsts, taken, "right") - 1, np.arange(move.size)):
+            variables["choice"] = taken - firsts[:-1]
+        if cost_of_choices(move) >= start_cost:
+            variables["choice"] = choices
+
+
+def _constraints(move: Move) -> tuple[Any, Row]:
+    """The matrix, and the columns that are 1 at the move's choices.
+
+    Columns are the candidates, then the entries of the tables. A variable's candidates add up to 1; then,
+    for each end and each candidate, the entries that hold it add up to it.
+    """
+    from scipy import sparse
+
+    variables, ends, terms = move.variables[: move.size], move.ends[: move.end_count], move.terms[: move.term_count]
+    firsts, counts = starts_of(variables["count"]), variables["count"][ends["variable"]]
+    end_rows, sizes = move.size + starts_of(counts), terms["entries"][ends["term"]]
+    owners, offsets = np.repeat(np.arange(len(ends)), sizes), ranges(np.zeros_like(sizes), sizes)
+    rows = [
+        np.repeat(np.arange(move.size), variables["count"]),
+        end_rows[owners] + offsets // ends["stride"][owners] % counts[owners],
+        np.arange(move.size, end_rows[-1]),
+    ]
+    columns = [
+        np.arange(firsts[-1]),
+        firsts[-1] + terms["at"][ends["term"]][owners] + offsets,
+        ranges(firsts[ends["variable"]], counts),
+    ]
+    signs = np.repeat([1.0, 1.0, -1.0], list(map(len, rows)))
+    shape = end_rows[-1], firsts[-1] + move.table_size
+    matrix = sparse.csc_array((signs, (np.concatenate(rows), np.concatenate(columns))), shape)
+    steps = np.bincount(ends["term"], ends["stride"] * variables["choice"][ends["variable"]], len(terms))
+    return matrix, np.concatenate([firsts[:-1] + variables["choice"], firsts[-1] + terms["at"] + steps.astype(int)])
+
+
+def _run(program: tuple[Any, ...], deadline: float) -> Row | None:
+    """The best solution found, by a worker that is kept for the next program if it ends this one in time."""
+    idle = _idle.setdefault(os.getpid(), [])
+    try:
+        worker = idle.pop()
+    except IndexError:
+        worker = _Worker()
+    try:
+        if not worker.is_alive():
+            worker.stop()
+            worker = _Worker()
+        found = worker.solve(program, deadline)
+    except BaseException:
+        worker.stop()
+        raise
+    idle.append(worker)
+    return found
+
+
+class _Worker:
+    """A process that runs HiGHS, and ends with its parent.
+
+    HiGHS can go long without a look at the clock or at its callbacks, and only a process can be stopped then.
+    A thread left behind holds up the exit or, as a daemon, aborts the interpreter if it returns during the exit.
+    """
+
+    def __init__(self) -> None:
+        # It is sent the code of `_serve`, as importing the package would take several times as long.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", "import marshal, sys; exec(marshal.load(sys.stdin.buffer))"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,  # a terminal's Ctrl-C is for the parent to act on
+        )
+        self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
+        self._is_serving = False
+
+    def solve(self, program: tuple[Any, ...], deadline: float) -> Row | None:
+        found, state = None, "running"
+        try:
+            if not self._is_serving:
+                self._send(marshal.dumps(_serve.__code__))
+                self._is_serving = pickle.load(self._replies)
+            seconds = max(deadline - clock(), 0.0)
+            self._send(pickle.dumps((*program, _OPTIONS | {"time_limit": seconds}, seconds + _GRACE_SECONDS)))
+            while state == "running":
+                values, state = pickle.load(self._replies)
+                found = found if values is None else values
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            self.stop()
+            raise RuntimeError(f"the process that runs HiGHS failed, with status {self._process.returncode}") from None
+        if state == "late":
+            self.stop()
+        return found
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._replies.close()
+        with contextlib.suppress(OSError):  # closing tries again to send what is left
+            self._requests.close()
+
+    def _send(self, message: bytes) -> None:
+        self._requests.write(message)
+        self._requests.flush()
+
+
+_idle: dict[int, list[_Worker]] = {}  # by process id: a fork must not talk to its parent's workers
+
+
+@atexit.register
+def _stop_idle_workers() -> None:
+    for worker in _idle.pop(os.getpid(), []):
+        worker.stop()
+
+
+def _serve() -> None:
+    """All that a worker runs. It sees none of this module's names."""
+    import os
+    import pickle
+    import queue
+    import sys
+    import threading
+    import traceback
+    from concurrent.futures import ThreadPoolExecutor
+
+    import highspy
+    import numpy as np
+
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # nothing that HiGHS prints may pass for a reply
+    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def reply(message: object) -> None:
+        try:
+            replies.write(pickle.dumps(message))
+            replies.flush()
+        except OSError:  # the parent is gone
+            os._exit(0)
+
+    def listen() -> None:
+        """The pipe closes however the parent ends, even while HiGHS is busy."""
+        try:
+            with open(sys.stdin.fileno(), "rb") as stream:
+                while True:
+                    requests.put(pickle.load(stream))
+        finally:
+            os._exit(0)
+
+    def solve(sizes: "Any", arrays: "Any", start: "Any", options: "Any") -> "Any":
+        highs, solution = highspy.Highs(), highspy.HighsSolution()
+        for name, value in options.items():
+            highs.setOptionValue(name, value)
+        highs.passModel(*sizes, int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0, *arrays)
+        solution.col_value = start
+        highs.setSolution(solution)
+        highs.cbMipImprovingSolution.subscribe(lambda event: reply((np.array(event.data_out.mip_solution), "running")))
+        highs.run()
+        solution = highs.getSolution()
+        return np.array(solution.col_value) if solution.value_valid else None
+
+    threading.Thread(target=listen, daemon=True).start()
+    solver = ThreadPoolExecutor(1)
+    reply(True)
+    while True:
+        *request, seconds = requests.get()
+        try:
+            reply((solver.submit(solve, *request).result(min(seconds, threading.TIMEOUT_MAX)), "done"))
+        except TimeoutError:
+            reply((None, "late"))
+        except Exception:  # an ordinary exit is not safe while the other threads run
+            traceback.print_exc()
+            os._exit(1)

@@ -1,0 +1,200 @@
+"""The order in which to eliminate a move's variables, and which to hold so that tables stay small."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from dyninf import tuning
+from dyninf._jit import Floats, Ints32, Records, Struct, argmin, chain, entry, inline, kernel, lowest, span
+from dyninf.model.graph import NONE
+from dyninf.rng import Rng, uniform
+from dyninf.subproblem.problem import Move, ends_of
+
+MOST_VARIABLES = 2**16  # picking the next one scans a 64th of them
+_BLOCK = 64
+_WIDEST = 30  # variables in a table
+_TOO_LARGE = 1e9  # a priority from here up: its table would not fit
+HELD, WAITING = -1, -2
+
+_VERTEX = np.dtype(
+    [
+        ("step", np.int32),  # when it is eliminated; or HELD
+        ("first_link", np.int32),  # its neighbours, with those that elimination adds
+        ("stamp", np.int32),
+        ("first_part", np.int32),  # its bucket: the tables in which it goes first
+        ("scope_at", np.int32),  # the neighbours that it had left, which its result is a table of
+        ("scope_size", np.int32),
+        ("stride", np.int32),  # scratch
+    ]
+)
+_LINK = np.dtype([("variable", np.int32), ("next", np.int32)])
+# A table in a bucket: a term of the move, or else the result of the variable -1 - source.
+_PART = np.dtype([("at", np.int64), ("source", np.int32), ("next", np.int32), ("axes", np.int64)])
+
+
+class Elimination(Struct):
+    vertices: Annotated[Records, _VERTEX]
+    links: Annotated[Records, _LINK]
+    link_count: int
+    stamp: int
+    priorities: Floats
+    block_priorities: Floats
+    order: Ints32
+    steps: int
+    scopes: Ints32
+    partial: int
+    held_count: int
+    entries: int  # of all the results
+    largest_joint: int
+    effort: int  # entries to add up, roughly
+    work: int
+    done: int  # steps
+    filled: int  # entries
+
+    parts: Annotated[Records, _PART]
+    results: Floats
+    joint: Floats
+    offsets: Ints32
+
+
+def fit_elimination(elimination: Elimination, variables: int, ends: int, largest: int, entries: int) -> None:
+    """`largest` bounds a table with its variable's own axis, and `entries` all results together."""
+    for name in ("vertices", "priorities", "block_priorities", "order"):
+        elimination.reserve(name, variables + _BLOCK, 0)
+    elimination.reserve("links", 4 * ends + 64 * variables, 0)
+    elimination.reserve("scopes", (_WIDEST + 1) * variables, 0)
+    elimination.reserve("parts", ends // 2 + variables + 1, 0)
+    elimination.reserve("results", entries + variables, 0)
+    for name in ("joint", "offsets"):
+        elimination.reserve(name, largest, 0)
+
+
+@kernel
+def _stamp_neighbours(elimination: Elimination, variable: int) -> int:
+    """Stamps and counts those still waiting, and unlinks the others."""
+    vertices, links = elimination.vertices, elimination.links
+    elimination.stamp += 1
+    vertices[variable].stamp = elimination.stamp
+    previous, count = NONE, 0
+    for link in chain(links, vertices[variable].first_link):
+        neighbour = vertices[links[link].variable]
+        if neighbour.step == WAITING:
+            neighbour.stamp, previous = elimination.stamp, link
+            count += 1
+        elif previous == NONE:
+            vertices[variable].first_link = links[link].next
+        else:
+            links[previous].next = links[link].next
+    elimination.work += 8 + 2 * count
+    return count
+
+
+@inline
+def _link(elimination: Elimination, variable: int, other: int) -> None:
+    """After `_stamp_neighbours(variable)`."""
+    if elimination.vertices[other].stamp != elimination.stamp:
+        link, vertex = elimination.links[elimination.link_count], elimination.vertices[variable]
+        link.variable, link.next, vertex.first_link = other, vertex.first_link, elimination.link_count
+        elimination.vertices[other].stamp = elimination.stamp
+        elimination.link_count += 1
+
+
+@inline
+def _set_priority(elimination: Elimination, variable: int, priority: float) -> None:
+    block = variable // _BLOCK
+    elimination.priorities[variable] = priority
+    elimination.block_priorities[block] = lowest(span(elimination.priorities, block * _BLOCK, _BLOCK))
+
+
+@kernel
+def _rate(elimination: Elimination, move: Move, rng: Rng, variable: int, largest: int) -> None:
+    """First those that add the fewest links. Of those too large, first the one best held: the most linked."""
+    vertices, links = elimination.vertices, elimination.links
+    degree, size = _stamp_neighbours(elimination, variable), float(move.variables[variable].count)
+    for link in chain(links, vertices[variable].first_link):
+        size *= move.variables[links[link].variable].count
+    if degree and (size > largest or degree > _WIDEST):
+        _set_priority(elimination, variable, _TOO_LARGE * (1 + 1 / (degree * uniform(rng) + 1)))
+        return
+    missing = degree * (degree - 1)
+    if degree > 2:
+        for link in chain(links, vertices[variable].first_link):
+            looked = 0
+            for onward in chain(links, vertices[links[link].variable].first_link):
+                other = links[onward].variable
+                missing -= int(other != variable and vertices[other].stamp == elimination.stamp)
+                looked += 1
+                if looked > tuning.HUB_LINKS:
+                    break
+            elimination.work += 2 * looked
+    _set_priority(elimination, variable, missing + 0.5 * degree + 2 * uniform(rng))
+
+
+@kernel
+def _link_terms(elimination: Elimination, move: Move) -> None:
+    elimination.link_count = elimination.stamp = elimination.held_count = 0
+    for variable in range(move.size):
+        vertex = elimination.vertices[variable]
+        vertex.step, vertex.stamp = WAITING, 0
+        vertex.first_link = vertex.first_part = NONE
+    for variable in range(move.size):
+        _stamp_neighbours(elimination, variable)
+        for own in chain(move.ends, move.variables[variable].first_end):
+            others = ends_of(move, move.ends[own].term)
+            if elimination.link_count + len(others) > len(elimination.links):
+                elimination.vertices[variable].step = HELD
+                elimination.held_count += 1
+                break
+            for end in others:
+                _link(elimination, variable, end.variable)
+    elimination.work += 8 * move.end_count
+
+
+@entry
+def plan(elimination: Elimination, move: Move, rng: Rng, largest: int, most_entries: int) -> None:
+    """Choose the order, and the variables to hold. Sets `held_count` and `entries`."""
+    vertices, links = elimination.vertices, elimination.links
+    blocks = span(elimination.block_priorities, 0, (move.size + _BLOCK - 1) // _BLOCK)
+    span(elimination.priorities, 0, len(blocks) * _BLOCK)[:] = math.inf
+    blocks[:] = math.inf
+    _link_terms(elimination, move)
+    for variable in range(move.size):
+        if vertices[variable].step == WAITING:
+            _rate(elimination, move, rng, variable, largest)
+    scope_at = elimination.steps = elimination.entries = elimination.largest_joint = elimination.effort = 0
+    for _ in range(move.size - elimination.held_count):
+        first = argmin(blocks) * _BLOCK
+        variable = first + argmin(span(elimination.priorities, first, _BLOCK))
+        vertex, degree = vertices[variable], _stamp_neighbours(elimination, variable)
+        holding = elimination.priorities[variable] >= _TOO_LARGE
+        _set_priority(elimination, variable, math.inf)
+        if not holding:
+            scope, size, position = span(elimination.scopes, scope_at, degree), 1, 0
+            for link in chain(links, vertex.first_link):
+                scope[position] = links[link].variable
+                size *= move.variables[links[link].variable].count
+                position += 1
+            no_room = elimination.entries + size > most_entries or elimination.link_count + degree**2 > len(links)
+            holding = degree > 0 and no_room
+            if not holding:
+                vertex.step, vertex.scope_at, vertex.scope_size = elimination.steps, scope_at, degree
+                elimination.order[elimination.steps] = variable
+                elimination.steps += 1
+                elimination.entries += size if degree else 0
+                joint = size * move.variables[variable].count
+                elimination.largest_joint = max(elimination.largest_joint, joint)
+                elimination.effort += 4 * joint
+                scope_at += degree
+                for neighbour in span(scope, 0, degree if degree > 1 else 0):
+                    _stamp_neighbours(elimination, neighbour)
+                    for other in scope:
+                        _link(elimination, neighbour, other)
+        if holding and elimination.partial:
+            return
+        if holding:
+            vertex.step = HELD
+            elimination.held_count += 1
+        for link in chain(links, vertex.first_link):
+            _rate(elimination, move, rng, links[link].variable, largest)
+        elimination.work += 100 + len(blocks) // 4

@@ -1,0 +1,101 @@
+"""The form that the search works on: a `Move` whose tables may hold +inf, and are changed in place.
+
+No cost is negative, and `excess` is the constant taken out of them, so it is a lower bound. As nothing
+cancels, rounding changes a labelling's cost only in proportion to its own height above that bound.
+A label is dead once its cost is +inf. A variable's `node` and `labels` refer to the problem that it
+was cut from.
+"""
+
+import math
+
+import numpy as np
+
+from dyninf._jit import Floats, Ints32, entry, inline, kernel, lowest, minimum, span
+from dyninf.subproblem.problem import END, TERM, VARIABLE, Move, costs_of, table_of
+
+
+def new_problem(variables: int, labels: int, ends: int, entries: int) -> Move:
+    return Move(
+        variables=np.empty(variables, VARIABLE),
+        labels=np.empty(labels, np.int32),
+        costs=np.empty(labels),
+        terms=np.empty(ends // 2 + 1, TERM),
+        ends=np.empty(ends, END),
+        tables=np.empty(entries),
+    )
+
+
+def bytes_of(problem: Move) -> int:
+    rows = problem.variables, problem.labels, problem.costs, problem.terms, problem.ends, problem.tables
+    return 4096 + sum(row.nbytes for row in rows)
+
+
+def pass_work(problem: Move) -> int:
+    return 4 * problem.table_size + 40 * problem.end_count + 40 * problem.size
+
+
+def choices_of(problem: Move) -> Ints32:
+    """A view."""
+    choices: Ints32 = problem.variables["choice"][: problem.size]
+    return choices
+
+
+@inline
+def add_along(table: Floats, stride: int, row: Floats) -> None:
+    """Add `row` along the table's axis that has this stride."""
+    count, at = len(row), 0
+    if len(table) == 4 and count == 2:
+        table[0] += row[0]
+        table[3 - stride] += row[0]
+        table[stride] += row[1]
+        table[3] += row[1]
+        return
+    while at < len(table):
+        if stride == 1 and count > 4:
+            span(table, at, count)[:] = span(table, at, count) + row
+        elif stride > 4:
+            for choice in range(count):
+                block = span(table, at + choice * stride, stride)
+                block[:] = block + row[choice]
+        else:
+            for choice in range(count):
+                for index in range(at + choice * stride, at + (choice + 1) * stride):
+                    table[index] += row[choice]
+        at += count * stride
+
+
+@inline
+def lowest_along(table: Floats, stride: int, row: Floats) -> None:
+    """Write the table's min-marginal on the axis that has this stride."""
+    count, at = len(row), 0
+    if len(table) == 4 and count == 2:
+        row[0], row[1] = min(table[0], table[3 - stride]), min(table[stride], table[3])
+        return
+    row[:] = math.inf
+    while at < len(table):
+        if stride == 1 and count > 4:
+            row[:] = minimum(row, span(table, at, count))
+        elif stride > 4:
+            for choice in range(count):
+                row[choice] = min(row[choice], lowest(span(table, at + choice * stride, stride)))
+        else:
+            for choice in range(count):
+                for index in range(at + choice * stride, at + (choice + 1) * stride):
+                    row[choice] = min(row[choice], table[index])
+        at += count * stride
+
+
+@kernel
+def take_out_lowest(row: Floats) -> float:
+    low = lowest(row)
+    if low != 0 and low < math.inf:
+        row[:] = row - low
+    return low
+
+
+@entry
+def normalise(problem: Move) -> None:
+    for variable in range(problem.size):
+        problem.excess += take_out_lowest(costs_of(problem, variable))
+    for term in range(problem.term_count):
+        problem.excess += take_out_lowest(table_of(problem, term))
