@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from dyninf._jit import Struct, inline
+from dyninf._jit import inline
+from dyninf.fields import State, lasting
 
 
-class Rng(Struct):
-    state: int  # 62 bits, so that no step overflows when the compiler is off
+class Rng(State):
+    state: int = lasting(valid=(0, 2**62))  # 62 bits, so that no step overflows when the compiler is off
 
 
 def new_rng(seed: int) -> Rng:

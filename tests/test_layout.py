@@ -26,6 +26,7 @@ LAYERS = [
     {"dual"},
     {"model"},
     {"rng"},
+    {"fields"},
     {"_jit", "_launch", "threads", "tuning"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

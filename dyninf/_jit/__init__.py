@@ -10,7 +10,7 @@ from dyninf._jit.compiler import clock, entry, inline, kernel
 from dyninf._jit.formulas import argmin, highest, lowest, maximum, minimum, ramp, where
 from dyninf._jit.memory import as_bytes, copy_bytes, in_registers
 from dyninf._jit.rows import Bytes, Floats, Floats32, Ints, Ints32, Records, Row, chain, span
-from dyninf._jit.structs import Struct, owned
+from dyninf._jit.structs import Struct
 
 __all__ = [
     "Bytes",
@@ -38,7 +38,6 @@ __all__ = [
     "lowest",
     "maximum",
     "minimum",
-    "owned",
     "ramp",
     "span",
     "stack_row",

@@ -48,7 +48,8 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         fields, cls._empty = {}, {}
-        numbers_first = sorted(cls.__annotations__.items(), key=lambda field: field[1] not in (int, float))
+        declared = {name: kind for name, kind in cls.__annotations__.items() if "ClassVar" not in str(kind)}
+        numbers_first = sorted(declared.items(), key=lambda field: field[1] not in (int, float))
         for position, (name, annotation) in enumerate(numbers_first):
             word = 2 * position  # an array takes two words: address and length
             if annotation in (int, float):
@@ -84,23 +85,29 @@ class Struct:
             setattr(copy, name, value)
         return copy
 
-    def reserve(self, name: str, size: int, keep: int | None = None) -> None:
+    def allocate(self, name: str, size: int, kept: int = 0, *, zeroed: bool = True) -> None:
+        """Give array `name` new memory for `size` entries, the first `kept` of them as they were."""
+        new = _aligned(np.zeros if zeroed else np.empty, size, self._empty[name].dtype)
+        if kept:
+            new[:kept] = getattr(self, name)[:kept]
+        setattr(self, name, new)
+
+    def reserve(self, name: str, size: int, keep: int | None = None, *, zeroed: bool = True) -> None:
         """Make array `name` hold `size` entries, keeping the first `keep` (default: all).
 
         The rest is zero. Spare room makes growth amortised, and costs no memory until written.
         """
-        old = getattr(self, name)
-        if size > len(old):
-            new = _aligned(np.zeros, _grown(size, old), self._empty[name].dtype)
-            kept = len(old) if keep is None else keep
-            if kept:
-                new[:kept] = old[:kept]
-            setattr(self, name, new)
+        if size > (old := len(getattr(self, name))):
+            self.allocate(name, max(size + size // 8 + 8, 2 * old), old if keep is None else keep, zeroed=zeroed)
 
     def reserve_scratch(self, name: str, size: int) -> None:
         """The same for an array that is written before it is read: nothing is kept, or zeroed."""
-        if size > len(old := getattr(self, name)):
-            setattr(self, name, _aligned(np.empty, _grown(size, old), self._empty[name].dtype))
+        self.reserve(name, size, 0, zeroed=False)
+
+    def as_row(self, name: str) -> Row:
+        """Return an array as it is, or a whole number as a view with that one entry."""
+        word = self._numba_type_.fields[name][0]
+        return getattr(self, name) if name in self._empty else np.asarray(self._ints)[word : word + 1]
 
     def __getstate__(self) -> dict[str, Any]:
         # joblib sends an array object that it has seen before with its old contents, so each is a new view.
@@ -145,10 +152,6 @@ class _Array:
 
 def _for_kernels(array: Row) -> Row:
     return array.view(np.recarray) if numba.config.DISABLE_JIT and array.dtype.names else array
-
-
-def _grown(size: int, old: Row) -> int:
-    return max(size + size // 8 + 8, 2 * len(old))
 
 
 def _aligned(allocate: Callable[..., Row], size: int, dtype: np.dtype[Any]) -> Row:

@@ -5,7 +5,6 @@ import math
 import os
 import threading
 from collections.abc import Iterator
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -14,28 +13,30 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints, clock
 from dyninf.api.progress import live_progress
 from dyninf.api.state import EngineState, exclusive, writing
+from dyninf.dual.messages import LONGEST_HISTORY
 from dyninf.engine import structure
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
 from dyninf.engine.fusion import Workshops
 from dyninf.engine.proving import Proof
 from dyninf.engine.result import LabelLog, Result, Status
-from dyninf.engine.rounds import SCHEDULES
 from dyninf.engine.scheduler import Callback, Run
 from dyninf.engine.state import snapshot, undo
-from dyninf.engine.state.core import Core, lacks_only_digits, new_core
+from dyninf.engine.state.core import SCHEDULES, Core, lacks_only_digits, new_core
 from dyninf.engine.state.undo import Mark
 from dyninf.engine.whole_model.solvers import WholeModel
 from dyninf.engine.workers import Workers
+from dyninf.fields import Room, copy_of
 from dyninf.io import FormatError
 from dyninf.io.container import read_container, write_container
 from dyninf.io.existing import Holding, refuse_replacing
 from dyninf.model import Model, Potential, checks, storage
+from dyninf.model.definition import Contents
+from dyninf.model.limits import MAX_LABELS, MAX_NODES
 from dyninf.model.model import model_of
-from dyninf.model.view import Selection
+from dyninf.model.view import GraphView, Selection
 from dyninf.threads import ThreadPool, default_threads
 
 _DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
-_LONGEST_HISTORY = 64
 
 
 def _status_after(run: Run, improve: bool, exact: bool) -> Status:
@@ -81,7 +82,7 @@ class Engine(EngineState):
         history = (
             _DEFAULT_HISTORY[score]
             if history is None
-            else checks.as_whole_number("history", history, 1, _LONGEST_HISTORY)
+            else checks.as_whole_number("history", history, 1, LONGEST_HISTORY)
         )
         if score == "lpdg" and history != 1:
             raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
@@ -94,9 +95,9 @@ class Engine(EngineState):
         self._start(core, threads)
         self._grid_shape, self._edge_count = model._grid_shape, model._edge_count
 
-    def _start(self, core: Core, threads: int) -> None:
-        self._core, self._graph, self._threads = core, core.graph, threads
-        self._pool, self._workshops, self._log = ThreadPool(threads), Workshops(), LabelLog()
+    def _start(self, core: Core, threads: int, published: ArrayLike = ()) -> None:
+        self._core, self._graph = core, core.graph
+        self._pool, self._workshops, self._log = ThreadPool(threads), Workshops(), LabelLog(published)
         self._whole = WholeModel(core, self._pool)
         self._lock, self._solving = threading.RLock(), False
         self._branches: list[Mark] = []
@@ -241,9 +242,7 @@ class Engine(EngineState):
     @exclusive
     def to_model(self) -> Model:
         """A model with the current costs and constraints, and the same ids."""
-        model = model_of(self)
-        if self._core.trail.epoch:  # a rollback frees tables for overwriting
-            model._graph.tables = model._graph.tables.copy()
+        self._unshare_tables(model := model_of(self))
         return model
 
     @writing
@@ -295,23 +294,32 @@ class Engine(EngineState):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot to exactly `path`. The old file stays whole until the new one is. Marks are not saved."""
         refuse_replacing(path, unless=Holding.SNAPSHOT)
-        self._gather_state()
-        extras = {"threads": self._threads, "shape": np.array(self._grid_shape, np.int64), "edges": self._edge_count}
-        write_container(path, snapshot.contents_of(self._core, self._log.__getstate__()) | extras)
+        if self._graph.callbacks.members and not self._graph.slots["count"][self._slots_of(self.factors)[1]].all():
+            raise ValueError("an engine with a Compiled potential cannot be saved: a snapshot holds no code")
+        write_container(path, self._contents())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The engine that `save` wrote. It goes on as that one would. A damaged or newer file raises FormatError."""
-        contents, engine = snapshot.Contents(read_container(path)), cls.__new__(cls)
+        stored, engine = read_container(path), cls.__new__(cls)
         try:
-            core, published = snapshot.core_from(contents)
-            engine._start(core, contents.number("threads", 1, 1024))
-            engine._grid_shape = tuple(contents.integers("shape", None, 0, core.graph.node_count + 2**28)[:3].tolist())
-            engine._edge_count = contents.number("edges", 0, core.graph.factor_count)
+            engine._restore(*stored)
         except ValueError as error:
             raise FormatError(os.fspath(path), None, f"the snapshot is damaged: {error}") from None
-        engine._log.__setstate__(published)
         return engine
+
+    def _contents(self) -> dict[str, Any]:
+        self._gather_state()
+        shape, published = np.array(self._grid_shape, np.int64), self._log.published()
+        own = {"threads": self._pool.count, "shape": shape, "edges": self._edge_count, "published": published}
+        return snapshot.contents_of(self._core) | own
+
+    def _restore(self, version: int, values: dict[str, Any]) -> None:
+        contents = Contents(values)
+        published = contents.integers("published", None, 0, MAX_LABELS)
+        self._start(snapshot.core_from(contents, version, published), contents.number("threads", 1, 1024), published)
+        self._grid_shape = tuple(contents.integers("shape", None, 0, MAX_NODES)[:3].tolist())
+        self._edge_count = contents.number("edges", 0, self._graph.factor_count)
 
     def _gather_state(self) -> None:
         """Bring all lasting state into the core."""
@@ -319,19 +327,33 @@ class Engine(EngineState):
             self._whole.drop()
         self._whole.refresh()
 
+    @exclusive
     def copy(self) -> "Engine":
         """An independent engine in the same state, with no marks or open branches."""
-        return deepcopy(self)
+        self._gather_state()
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        copy._start(copy_of(self._core, Room.of(self._graph)), self._pool.count, self._log.published())
+        self._unshare_tables(copy)
+        return copy
 
     __copy__ = copy
 
-    @exclusive
-    def __getstate__(self) -> dict[str, Any]:
-        self._gather_state()
-        return vars(self) | {"_lock": None, "_solving": False, "_branches": []}
+    def __deepcopy__(self, memo: object) -> "Engine":
+        return self.copy()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
+    @exclusive
+    def __getstate__(self) -> Any:
+        self._gather_state()
+        return self._core, self._pool.count, self._log.published(), self._grid_shape, self._edge_count
+
+    def __setstate__(self, state: Any) -> None:
+        self._start(*state[:3])
+        self._grid_shape, self._edge_count = state[3:]
+
+    def _unshare_tables(self, copy: GraphView) -> None:
+        if self._core.trail.epoch:  # a rollback frees tables for overwriting
+            copy._graph.tables = copy._graph.tables.copy()
 
     def _write_unaries(self, nodes: Selection, name: str, costs: Any, *, adding: bool) -> None:
         ids = self._node_ids(nodes)

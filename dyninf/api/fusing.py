@@ -46,7 +46,7 @@ def fuse(
     depth = checks.as_whole_number("depth", depth, 1)
     seconds = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
     if threads is None:
-        threads = model._threads if isinstance(model, Engine) else default_threads()
+        threads = model._pool.count if isinstance(model, Engine) else default_threads()
     pool = checks.as_whole_number("threads", threads, 1, 1024)
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Floats, Ints, Records, Struct, chain, inline, kernel
+from dyninf._jit import Floats, Ints, Records, chain, inline, kernel
 from dyninf.dual.messages import (
     Dual,
     load_belief,
@@ -19,6 +19,7 @@ from dyninf.dual.messages import (
 )
 from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.dual.scores import factor_score, node_score
+from dyninf.fields import Per, State, lasting, scratch
 from dyninf.model.graph import NONE, Graph, slots_of
 
 _CANDIDATE = np.dtype([("score", np.float64), ("factor", np.int64)])
@@ -35,19 +36,12 @@ _VERTEX = np.dtype(
 BY_SCORE, LEAST_RECENT, ANY = range(3)  # how factors are preferred; on a tree, all are taken anyway
 
 
-class SpanningForest(Struct):
-    candidates: Annotated[Records, _CANDIDATE]
-    vertices: Annotated[Records, _VERTEX]
-    node_scores: Floats
-    last_chosen: Ints  # for each factor, the number of the last forest that held it
-    number: int
-
-
-def fit_forest(forest: SpanningForest, nodes: int, factors: int) -> None:
-    forest.reserve_scratch("candidates", factors)
-    forest.reserve("last_chosen", factors)
-    for name in ("vertices", "node_scores"):
-        forest.reserve_scratch(name, nodes)
+class SpanningForest(State):
+    number: int = lasting(valid=(0, 2**62))  # of forests chosen so far
+    last_chosen: Ints = lasting(Per.FACTOR, (0, lambda core: core.forest.number))  # the last forest that held each
+    candidates: Annotated[Records, _CANDIDATE] = scratch(Per.FACTOR, zeroed=False)
+    vertices: Annotated[Records, _VERTEX] = scratch(Per.NODE, zeroed=False)
+    node_scores: Floats = scratch(Per.NODE, zeroed=False)
 
 
 @inline

@@ -7,55 +7,51 @@ Beliefs are never stored, so they cannot drift from the messages.
 """
 
 import math
+from typing import Any
+
+import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Floats, Ints, Ints32, Struct, chain, inline, kernel, lowest, minimum, span, where
-from dyninf.model.graph import Graph, rows_of, rule_out, unary_of
+from dyninf._jit import Floats, Ints, Ints32, chain, inline, kernel, lowest, minimum, span, where
+from dyninf.fields import Per, State, derived, lasting, reference, scratch
+from dyninf.model.graph import Graph, last_labels, rows_of, rule_out, unary_of
 from dyninf.model.potentials import min_marginal
 from dyninf.model.sums import add_term, new_sum
 
 # A pull leaves this share of each entry in the factor, so that rounding cannot make a huge
 # entry dip below the factor's height.
 _LEFT_IN_FACTOR = 2.0**-50
+LONGEST_HISTORY = 64
+_FINITE, _HEIGHT = (-1e290, 1e290), (-1e290, math.inf)
 
 
-class Dual(Struct):
-    graph: Graph
-    messages: Floats  # always finite
-    node_heights: Floats
-    height_residues: Floats  # what rounding took from each node's height, if that is huge; else 0
-    factor_heights: Floats
-    minima: Ints  # running sum of the heights
-    gain: float  # their finite changes, since the engine last cleared it
-    never: float  # stands for +inf in a message: it is above any finite difference in energy
-    huge: float  # the rounding of a term larger than this could hide a gap that matters
-
-    history: Ints32  # each node's latest best labels, newest first
-    history_size: int
-    sent: Ints  # messages pulled into each node
-    sent_total: int
-
-    kept_beliefs: Floats  # scratch: a dense region's
-    belief: Floats  # scratch: one node's labels
-    marginal: Floats  # likewise
-    rows: Floats  # scratch: one factor's rows
-    newest: Ints32  # scratch: a labelling
+def _last_labels(core: Any) -> Ints32:
+    return np.repeat(last_labels(core), core.dual.history_size)
 
 
-def new_dual(graph: Graph, history_size: int) -> Dual:
-    return Dual(graph=graph, minima=new_sum(), history_size=history_size)
+class Dual(State):
+    graph: Graph = reference()
+    messages: Floats = lasting(Per.MESSAGE, _FINITE)
+    node_heights: Floats = lasting(Per.NODE, _HEIGHT)
+    height_residues: Floats = lasting(Per.NODE, _FINITE, sparse=True)  # what rounding took from a huge height
+    factor_heights: Floats = lasting(Per.FACTOR, _HEIGHT)
+    minima: Ints = derived(initial=new_sum, summed=True)  # running sum of the heights
+    gain: float = scratch()  # their finite changes, since the engine last cleared it
+    never: float = derived()  # stands for +inf in a message: it is above any finite difference in energy
+    huge: float = derived()  # the rounding of a term larger than this could hide a gap that matters
 
+    history_size: int = lasting(valid=(1, LONGEST_HISTORY), initial=1)
+    history: Ints32 = lasting(Per.NODE, (0, _last_labels), width="history_size")  # latest best labels, newest first
+    sent: Ints = lasting(Per.NODE, (0, 2**62))  # messages pulled into each node
+    sent_total: int = lasting(valid=(0, 2**62), summed=True)
 
-def fit_dual(dual: Dual, nodes: int, factors: int, message_size: int, longest_row: int) -> None:
-    """Make room for a graph of this size."""
-    dual.reserve("messages", message_size, dual.graph.message_size if len(dual.messages) else 0)
-    dual.reserve_scratch("kept_beliefs", min(nodes * longest_row, tuning.REGION_FOOTPRINT))
-    dual.reserve("factor_heights", factors)
-    dual.reserve("history", nodes * dual.history_size)
-    for name in ("node_heights", "height_residues", "sent", "newest"):
-        dual.reserve(name, nodes)
-    for name in ("belief", "marginal", "rows"):
-        dual.reserve(name, longest_row)
+    belief: Floats = scratch(size=lambda room: room.longest_row)  # of one node
+    marginal: Floats = scratch(size=lambda room: room.longest_row)  # likewise
+    rows: Floats = scratch(size=lambda room: room.longest_row)  # of one factor
+    newest: Ints32 = scratch(Per.NODE)  # a labelling
+    kept_beliefs: Floats = scratch(  # of a dense region
+        size=lambda room: min(room.node_count * room.longest_row, tuning.REGION_FOOTPRINT), zeroed=False
+    )
 
 
 @inline

@@ -27,7 +27,7 @@ from dyninf._jit import (
     span,
 )
 from dyninf.dual.messages import Dual, message_at, pulled_message
-from dyninf.dual.packed_sweeps import PADDING, PackedRegion, fit_packed, order_by_wavefront, row_of, run_passes
+from dyninf.dual.packed_sweeps import PADDING, PackedRegion, order_by_wavefront, packed_for_all, row_of, run_passes
 from dyninf.model.graph import NONE, Graph, other_slot, rule_out, unary_of
 from dyninf.model.potentials import POTTS
 from dyninf.model.sums import compensated
@@ -51,8 +51,7 @@ def new_packed_model(dual: Dual) -> PackedModel | None:
     graph = dual.graph
     if graph.fewest_labels != graph.most_labels or graph.callbacks.members:
         return None
-    model = PackedModel(dual=dual, whole=PackedRegion())
-    fit_packed(model.whole, graph.node_count, graph.factor_count, graph.most_labels, math.inf)
+    model = PackedModel(dual=dual, whole=packed_for_all(graph))
     model.reserve_scratch("ends", graph.factor_count)
     for name in ("chosen", "rank"):
         model.reserve(name, graph.node_count + 1)

@@ -5,15 +5,16 @@ The last pass writes what it pushes into the lasting messages and pulls in float
 computed from those, so float32 can cost a little progress but never the bound's validity.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Floats32, Ints32, Records, Struct, chain, in_registers, inline, kernel, lowest, minimum, span
+from dyninf._jit import Floats32, Ints32, Records, chain, in_registers, inline, kernel, lowest, minimum, span
 from dyninf.dual.messages import Dual, count_sent, message_at, origin_of, pull
 from dyninf.dual.region import Region, ends_around, members
-from dyninf.model.graph import other_slot, rows_of, rule_out, unary_of
+from dyninf.fields import Per, Room, State, scratch
+from dyninf.model.graph import Graph, other_slot, rows_of, rule_out, unary_of
 from dyninf.model.potentials import POTTS, TABLE, formula_min_plus, min_marginal
 
 _ROW_MULTIPLE = 8  # rows are padded to whole half-vectors
@@ -22,27 +23,10 @@ _LARGEST_COST = 1e25
 _USABLE_SCALES = 1e-20, 1e15
 
 # A node's edges to later nodes are numbered consecutively; those to earlier nodes are listed.
+# One extra vertex ends the last node's edges.
 _VERTEX = np.dtype([("first_later", np.int32), ("first_earlier", np.int32)])
 _EDGE = np.dtype([("potts_weight", np.float32), ("earlier_slot", np.int32)])
 _NOT_POTTS = -1.0
-
-
-class PackedRegion(Struct):
-    vertices: Annotated[Records, _VERTEX]  # one extra ends the last node's edges
-    edges: Annotated[Records, _EDGE]
-    earlier_edges: Ints32
-    edge_of_factor: Ints32
-    visits: Ints32  # the positions, in the order of a forward pass
-    depths: Ints32  # scratch for that order
-    depth_starts: Ints32
-    unary: Floats32
-    messages: Floats32
-    belief: Floats32
-    pushed: Floats32
-    label_count: int
-    stride: int
-    has_formulas: int  # some edges are not Potts with a weight of 0 or more
-    is_view: int  # of another's arrays, with only its scratch its own
 
 
 @inline
@@ -50,17 +34,38 @@ def _stride_for(label_count: int) -> int:
     return (label_count + _ROW_MULTIPLE - 1) // _ROW_MULTIPLE * _ROW_MULTIPLE
 
 
-def fit_packed(packed: PackedRegion, nodes: int, factors: int, most_labels: int, footprint: float) -> None:
-    stride = packed.stride = _stride_for(most_labels)
-    packed.label_count = most_labels
-    for name in ("vertices", "visits", "depth_starts"):
-        packed.reserve_scratch(name, nodes + 1)
-    for name in ("edges", "earlier_edges", "edge_of_factor", "depths"):
-        packed.reserve_scratch(name, factors)
-    packed.reserve_scratch("unary", int(min(nodes * stride, footprint)))
-    packed.reserve_scratch("messages", int(min(factors * stride, footprint)))
-    for name in ("belief", "pushed"):
-        packed.reserve_scratch(name, stride)
+def _rows_for(per: Per) -> Any:
+    """Declare a row for each node or factor, as far as a region can need."""
+    return scratch(
+        size=lambda room: min(room[per] * _stride_for(room.most_labels), tuning.REGION_FOOTPRINT), zeroed=False
+    )
+
+
+class PackedRegion(State):
+    vertices: Annotated[Records, _VERTEX] = scratch(size=lambda room: room.node_count + 1, zeroed=False)
+    edges: Annotated[Records, _EDGE] = scratch(Per.FACTOR, zeroed=False)
+    earlier_edges: Ints32 = scratch(Per.FACTOR, zeroed=False)
+    edge_of_factor: Ints32 = scratch(Per.FACTOR, zeroed=False)
+    visits: Ints32 = scratch(Per.NODE, zeroed=False)  # the positions, in the order of a forward pass
+    depths: Ints32 = scratch(Per.FACTOR, zeroed=False)  # these two find that order
+    depth_starts: Ints32 = scratch(Per.NODE, zeroed=False)
+    unary: Floats32 = _rows_for(Per.NODE)
+    messages: Floats32 = _rows_for(Per.FACTOR)
+    belief: Floats32 = scratch(size=lambda room: _stride_for(room.most_labels))
+    pushed: Floats32 = scratch(size=lambda room: _stride_for(room.most_labels))
+    label_count: int = scratch()
+    stride: int = scratch()
+    has_formulas: int = scratch()  # some edges are not Potts with a weight of 0 or more
+    is_view: int = scratch()  # it has another's arrays, and only its `belief` is its own
+
+
+def packed_for_all(graph: Graph) -> PackedRegion:
+    """Return one with room for the whole graph, whose nodes all have the same labels."""
+    packed = PackedRegion(label_count=graph.most_labels, stride=_stride_for(graph.most_labels))
+    packed.reserve_scratch("unary", graph.node_count * packed.stride)
+    packed.reserve_scratch("messages", graph.factor_count * packed.stride)
+    packed.grow(Room.of(graph))
+    return packed
 
 
 @kernel

@@ -1,28 +1,25 @@
 """A region: the connected nodes that one round works on, in the order it visits them."""
 
-from dyninf._jit import Ints, Ints32, Struct, chain, inline, kernel, span
+from dyninf._jit import Ints, Ints32, chain, inline, kernel, span
+from dyninf.fields import Per, State, scratch
 from dyninf.model.graph import Graph, other_slot, slots_of
 
 _INSERTION_SORT_UP_TO = 32
 
 
-class Region(Struct):
-    nodes: Ints32
-    size: int
-    rank: Ints32  # of every node of the graph: its position in `nodes` plus 1, or 0 if outside
-    work: int  # of one pull into every slot of the region
-    footprint: int  # in the cache, as a number of message entries
-    gap: float  # these three say how its round ended
-    spent: int  # work
-    sleeps: int
-    spare: Ints32  # scratch, as long as `nodes`
-    buckets: Ints
+class Region(State):
+    nodes: Ints32 = scratch(Per.NODE, zeroed=False)
+    size: int = scratch()
+    rank: Ints32 = scratch(Per.NODE)  # of every node of the graph: its position in `nodes` plus 1, or 0 if outside
+    work: int = scratch()  # of one pull into every slot of the region
+    footprint: int = scratch()  # in the cache, as a number of message entries
+    spare: Ints32 = scratch(Per.NODE, zeroed=False)
+    buckets: Ints = scratch(size=257, zeroed=False)
 
-
-def fit_region(region: Region, nodes: int) -> None:
-    region.reserve("rank", nodes, 0)
-    for name, size in (("nodes", nodes), ("spare", nodes), ("buckets", 257)):
-        region.reserve_scratch(name, size)
+    # How its round ended.
+    gap: float = scratch()
+    spent: int = scratch()  # work
+    sleeps: int = scratch()
 
 
 @inline

@@ -5,12 +5,12 @@ from typing import Annotated
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints32, Records, Struct, chain, entry, inline, kernel
+from dyninf._jit import Bytes, Ints32, Records, chain, entry, inline, kernel
 from dyninf.dual.region import Region, enlist, truncate
-from dyninf.model.graph import NONE, Graph, slots_of
+from dyninf.engine.effort import WHOLE_GRAPH, Effort
+from dyninf.fields import Per, State, lasting, scratch
+from dyninf.model.graph import NONE, Graph, last_node, slots_of
 from dyninf.model.potentials import work_of
-
-WHOLE_GRAPH = 2**30  # as a halo
 
 EFFORT = np.dtype(
     [
@@ -23,29 +23,26 @@ EFFORT = np.dtype(
         ("fine", np.int8),  # that gap is too small for float32
     ]
 )
+_VALID_EFFORTS = {
+    "ticket": (0, lambda core: core.active.tail),
+    "halo": (0, WHOLE_GRAPH),
+    "asleep": (0, 1),
+    "fine": (0, 1),
+}
+_VALID_EFFORTS |= dict.fromkeys(("rounds", "sweeps", "idle"), (0, 2**14))
 
 
-class ActiveSet(Struct):
-    efforts: Annotated[Records, EFFORT]
-    queue: Ints32  # an entry counts only while it matches its node's ticket
-    head: int
-    tail: int
-    turn_end: int  # entries from here on have had this turn, and do not draw a region to them
-    is_fenced: Bytes  # of each node: it is in or beside a region that another thread is working on
-    fences: int  # such regions
-
-    # The effort of the region being worked on: the most of its awake nodes', but the fewest idle rounds.
-    halo: int
-    rounds: int
-    sweeps: int
-    idle: int
-    fine: int
-
-
-def fit_active_set(active: ActiveSet, nodes: int) -> None:
-    active.reserve("efforts", nodes)
-    active.reserve("is_fenced", nodes)
-    active.reserve("queue", 2 * nodes + 1)
+class ActiveSet(State):
+    tail: int = lasting(valid=(0, lambda core: 8 * core.graph.node_count + 99))
+    head: int = lasting(valid=(0, lambda core: core.active.tail))
+    turn_end: int = lasting(valid=(0, lambda core: core.active.tail))  # later entries have had this turn
+    queue: Ints32 = lasting(  # an entry counts only while it matches its node's ticket
+        valid=(0, last_node), size=lambda room: 2 * room.node_count + 1, used=("head", "tail")
+    )
+    efforts: Annotated[Records, EFFORT] = lasting(Per.NODE, _VALID_EFFORTS)
+    effort: Effort  # of the region being worked on: the most of its awake nodes', but the fewest idle rounds
+    is_fenced: Bytes = scratch(Per.NODE)  # it is in or beside a region that another thread is working on
+    fences: int = scratch()  # such regions
 
 
 @kernel
@@ -72,20 +69,13 @@ def _append(active: ActiveSet, node: int) -> None:
 
 
 @inline
-def requeue(active: ActiveSet, node: int, source: ActiveSet) -> None:
-    """Put the node at the back of the queue, with the effort of the region that `source` has just worked on."""
+def requeue(active: ActiveSet, node: int, source: Effort) -> None:
+    """Put the node at the back of the queue, with the effort of its last region."""
     _append(active, node)
     effort = active.efforts[node]
     effort.asleep = 0
     effort.halo, effort.rounds, effort.sweeps = source.halo, source.rounds, source.sweeps
     effort.idle, effort.fine = source.idle, source.fine
-
-
-@inline
-def start_afresh(active: ActiveSet) -> None:
-    """Nodes requeued from now on have not resisted yet."""
-    active.halo, active.sweeps = tuning.FIRST_HALO, tuning.FIRST_SWEEPS
-    active.rounds = active.idle = active.fine = 0
 
 
 @kernel
@@ -125,8 +115,8 @@ def dismiss_all(active: ActiveSet) -> None:
 
 @inline
 def _start_region(active: ActiveSet, region: Region, seed: int) -> None:
-    active.halo = active.rounds = active.sweeps = region.work = region.footprint = 0
-    active.idle, active.fine = active.efforts[seed].idle, 1
+    active.effort.halo = active.effort.rounds = active.effort.sweeps = region.work = region.footprint = 0
+    active.effort.idle, active.effort.fine = active.efforts[seed].idle, 1
 
 
 @inline
@@ -135,9 +125,10 @@ def _take_effort(active: ActiveSet, node: int) -> bool:
     effort = active.efforts[node]
     if not 0 < effort.ticket <= active.turn_end:
         return False
-    active.halo, active.rounds = max(active.halo, effort.halo), max(active.rounds, effort.rounds)
-    active.sweeps, active.idle = max(active.sweeps, effort.sweeps), min(active.idle, effort.idle)
-    active.fine = min(active.fine, effort.fine)
+    most = active.effort
+    most.halo, most.rounds = max(most.halo, effort.halo), max(most.rounds, effort.rounds)
+    most.sweeps, most.idle = max(most.sweeps, effort.sweeps), min(most.idle, effort.idle)
+    most.fine = min(most.fine, effort.fine)
     return True
 
 

@@ -1,8 +1,10 @@
 """Edits mark nodes and factors dirty. Only those are scored again, and only a gap wakes them."""
 
+from dyninf import tuning
 from dyninf._jit import Ints, Ints32, chain, entry, highest, inline, kernel, span
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
-from dyninf.engine.active_set import dismiss_all, requeue, start_afresh
+from dyninf.engine.active_set import dismiss_all, requeue
+from dyninf.engine.effort import start_afresh
 from dyninf.engine.state.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums
 from dyninf.engine.state.undo import remember_factor, remember_node
 from dyninf.model.graph import node_cost, rows_of, slots_of
@@ -77,11 +79,17 @@ def _deflate(core: Core, factor: int) -> None:
 
 
 @inline
+def _start_afresh(core: Core) -> None:
+    """The nodes that are woken from now on have not resisted yet."""
+    start_afresh(core.active.effort, tuning.FIRST_HALO, tuning.FIRST_SWEEPS)
+
+
+@inline
 def _wake(core: Core, node: int) -> None:
     effort = core.active.efforts[node]
     if effort.ticket == 0 or effort.rounds:
         remember_node(core, node)
-        requeue(core.active, node, core.active)
+        requeue(core.active, node, core.active.effort)
 
 
 @kernel
@@ -102,9 +110,7 @@ def _clean_node(core: Core, node: int) -> None:
     graph, dual, incumbent = core.graph, core.dual, core.incumbent
     remember_node(core, node)
     is_new, history = node >= core.known_nodes, history_of(dual, node)
-    if is_new:  # a rollback may have left the labels of an earlier node with this id
-        history[0] = 0
-    is_above = rescore_node(dual, node, 0 if is_new else incumbent.labels[node])
+    is_above = rescore_node(dual, node, incumbent.labels[node])
     if is_new:
         set_label(incumbent, node, history[0])
         for age in range(len(history)):
@@ -162,7 +168,7 @@ def rescore_dirty(core: Core) -> None:
     elif not (nodes.count or factors.count or core.known_nodes < graph.node_count):
         return
     measure_costs(core)
-    start_afresh(core.active)
+    _start_afresh(core)
     forget_proof(core)
     core.sleepers_are_stuck = 0
     for node in range(core.known_nodes, graph.node_count):
@@ -198,7 +204,7 @@ def rescore_dirty(core: Core) -> None:
 
 @entry
 def wake_all_gaps(core: Core) -> None:
-    start_afresh(core.active)
+    _start_afresh(core)
     for node in range(core.graph.node_count):
         _wake_node_with_gap(core, node)
     for factor in range(core.graph.factor_count):
@@ -229,7 +235,7 @@ def take_from(core: Core, labels: Ints32) -> int:
 @kernel
 def wake_around(core: Core, nodes: Ints32) -> None:
     """Wake the gaps at these nodes and at their factors."""
-    start_afresh(core.active)
+    _start_afresh(core)
     for node in nodes:
         _wake_node_with_gap(core, node)
         for slot in chain(core.graph.slots, core.graph.nodes[node].first_link):

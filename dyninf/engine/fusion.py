@@ -8,12 +8,13 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Ints32, Struct, entry, kernel, span
-from dyninf.dual.messages import fit_dual, new_dual
-from dyninf.dual.region import Region, fit_region
+from dyninf.dual.messages import Dual
+from dyninf.dual.region import Region
 from dyninf.engine.active_set import take_whole_graph
 from dyninf.engine.dirty import wake_around
 from dyninf.engine.state.core import Core, above_minima, is_proved, read_sums
 from dyninf.engine.state.undo import remember_node
+from dyninf.fields import Room
 from dyninf.flow.qpbo import Qpbo, reserve_qpbo, solve_qpbo
 from dyninf.model.sums import infinite_terms
 from dyninf.primal.bandit import DESCENT, QPBO, RESTART, grant, next_arm, record
@@ -48,9 +49,6 @@ class Workshops:
 
     def __init__(self) -> None:
         self._graph_size, self._by_work = (0, 0, 0), dict[int, Workshop]()
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Workshops, ()
 
     def fitting(self, core: Core) -> Workshop:
         graph, allowed = core.graph, core.bandit.full_allowance // tuning.FEWEST_MOVES
@@ -90,7 +88,7 @@ def fusing_everywhere(core: Core, allowance: int) -> Iterator[None]:
         yield
     finally:
         if bandit.full_allowance == allowance:
-            bandit.allowance = 0
+            bandit.allowance = near.seed_count = 0
 
 
 @kernel
@@ -198,12 +196,10 @@ def loopy_proposals(core: Core) -> Iterator[Ints32]:
 
     Where the relaxation is very loose, it often finds a valley that no local move reaches.
     """
-    graph, region = core.graph, Region()
-    fit_region(region, graph.node_count)
+    graph, region = core.graph, Region(Room.of(core.graph))
     if not take_whole_graph(core.active, graph, region, 0):
         return
-    dual, outgoing = new_dual(graph, 1), np.zeros(graph.message_size)
-    fit_dual(dual, graph.node_count, graph.factor_count, graph.message_size, len(core.dual.rows))
+    dual, outgoing = Dual(Room.of(graph), graph=graph), np.zeros(graph.message_size)
     dual.never, labels = core.dual.never, core.incumbent.labels[: graph.node_count].copy()
     for _ in range(min(tuning.MOST_LOOPY_PROPOSALS, tuning.LOOPY_WORK // (tuning.LOOPY_STEPS * region.work))):
         for _ in range(tuning.LOOPY_STEPS):

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dyninf._jit import Floats, Ints, chain, entry, lowest, maximum, minimum, span, where
-from dyninf.dual.forests import BY_SCORE, SpanningForest, choose_forest, fit_forest
+from dyninf.dual.forests import BY_SCORE, SpanningForest, choose_forest
 from dyninf.dual.messages import Dual, load_belief, message_at, origin_of
-from dyninf.dual.region import Region, enlist, fit_region, truncate
+from dyninf.dual.region import Region, enlist, truncate
 from dyninf.dual.scores import excess_over_height, factor_gap, factor_score, node_gap, node_score
 from dyninf.engine.state.core import Core
+from dyninf.fields import Room
 from dyninf.model.graph import NONE, row_within, rows_of, slots_of
 from dyninf.model.potentials import min_marginal
 from dyninf.model.sums import value_of
@@ -35,9 +36,8 @@ class ChosenForest(NamedTuple):
 
 def forest_on(dual: Dual, nodes: Ints) -> ChosenForest:
     """Chosen in scratch of its own, so that the engine's later choices stay the same."""
-    graph, forest, region = dual.graph, SpanningForest(), Region()
-    fit_forest(forest, len(nodes), graph.factor_count)
-    fit_region(region, graph.node_count)
+    graph, room = dual.graph, Room.of(dual.graph)
+    forest, region = SpanningForest(room), Region(room)
     score, gain = _try_forest(forest, dual, region, nodes, np.empty(graph.unary_size))
     factors = np.flatnonzero(forest.last_chosen[: graph.factor_count])
     return ChosenForest(factors, score, gain if value_of(dual.minima) < math.inf else 0.0)

@@ -6,7 +6,8 @@ from dyninf import tuning
 from dyninf._jit import chain, inline, kernel
 from dyninf.dual.region import ends_around, members, truncate
 from dyninf.dual.scores import factor_gap, node_gap, rescore_node
-from dyninf.engine.active_set import WHOLE_GRAPH, is_full, requeue
+from dyninf.engine.active_set import is_full, requeue
+from dyninf.engine.effort import WHOLE_GRAPH, count_round
 from dyninf.engine.state.core import Core, is_proved, read_sums
 from dyninf.model.graph import slots_of
 from dyninf.primal.bandit import grant
@@ -19,25 +20,20 @@ ROUND_OVERHEAD = 3  # passes: growing, rounding and scoring the region
 @kernel
 def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: int) -> float:
     """Adopt the proposal, score the region and set its next effort. Returns the share of its gap closed."""
-    active, region = core.active, core.region
+    effort, region = core.active.effort, core.region
     gain = adopt_proposal(core.incumbent, members(region))
     gap = region.gap = _find_gaps(core)
     gain += core.dual.gain
     closed = min(max(gain, 0.0) / (max(gain, 0.0) + gap + core.negligible), 1.0)
 
-    only_beyond_helps = tree  # the update was exact
-    active.rounds += 1
-    active.idle = active.idle + 1 if gain < core.idle_gain * gap else 0
-    if active.idle >= patience and _is_held_by_border(core, gap):
-        active.idle, only_beyond_helps = 0, True
-    active.fine = gap < tuning.FINE_GAP * core.scale * region.size
-    if closed < tuning.RESISTS_BELOW:
-        active.sweeps = min(active.sweeps + active.sweeps // 2 + 1, tuning.MOST_SWEEPS)
-        if not (active.idle and _has_sleepers(core)):  # more of the same would not help
-            active.halo = min(2 * active.halo, max(active.halo, tuning.WIDEST_HALO))
-    if only_beyond_helps:
-        active.halo = min(2 * active.halo, WHOLE_GRAPH // 2)
-    region.sleeps = active.idle >= patience or active.rounds >= most_rounds
+    is_idle = gain < core.idle_gain * gap
+    is_held = is_idle and effort.idle + 1 >= patience and _is_held_by_border(core, gap)
+    is_idle = is_idle and not is_held
+    may_widen = not (is_idle and _has_sleepers(core))  # else more of the same would not help
+    region.sleeps = count_round(effort, closed, is_idle, may_widen, patience, most_rounds)
+    effort.fine = gap < tuning.FINE_GAP * core.scale * region.size
+    if tree or is_held:  # the update was exact, or the border is at fault: only nodes beyond it can help
+        effort.halo = min(2 * effort.halo, WHOLE_GRAPH // 2)
     region.spent = (passes + ROUND_OVERHEAD) * region.work + 1000
     return closed
 
@@ -45,7 +41,7 @@ def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds:
 @kernel
 def close_round(core: Core, worker: Core) -> None:
     """Requeue the gaps of a round that `worker` has judged: the core itself, or a twin whose sums it has taken."""
-    active, region, near, judged = core.active, worker.region, core.near, worker.active
+    active, region, near, judged = core.active, worker.region, core.near, worker.active.effort
     seeds_before = near.seed_count = near.seed_count if core.bandit.allowance > 0 else 0
     for position in range(region.size):
         node = region.nodes[position]

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dyninf._jit import Ints, Ints32, Records, entry, owned, span
+from dyninf._jit import Ints, Ints32, Records, entry, span
 from dyninf.engine.state.core import relative_gap
 from dyninf.model import checks
 from dyninf.model.display import html_table
@@ -68,14 +69,14 @@ class _Version:
 class LabelLog:
     """Publishes the incumbent, at a cost in proportion to what changed."""
 
-    def __init__(self) -> None:
-        self._latest = _Version(np.empty(0, np.int32))
-        self._published = 0  # nodes
+    def __init__(self, published: ArrayLike = ()) -> None:
+        self._latest = _Version(np.array(published, np.int32))
+        self._published = len(self._latest.array)  # nodes
         self._chain_cost = 0
 
     def publish(self, incumbent: Incumbent, node_count: int) -> tuple[_Version, Ints]:
         """The current version, and the nodes whose label differs from the last one's."""
-        nodes, old_labels = np.empty(incumbent.changed_count, np.int64), np.empty(incumbent.changed_count, np.int32)
+        nodes, old_labels = np.empty(incumbent.changes.count, np.int64), np.empty(incumbent.changes.count, np.int32)
         if not len(nodes):
             return self._latest, nodes
         with _publishing:
@@ -100,29 +101,26 @@ class LabelLog:
         """After a rollback. A node that takes the id of one that is gone counts as changed."""
         self._published = min(self._published, node_count)
 
-    def __getstate__(self) -> Ints32:
-        return self._latest.array[: self._published].copy()
-
-    def __setstate__(self, labels: Ints32) -> None:
-        self._latest, self._published, self._chain_cost = _Version(owned(labels)), len(labels), 0
+    def published(self) -> Ints32:
+        return self._latest.array[: self._published]
 
 
 @entry
 def _list_changes(incumbent: Incumbent, published: Ints32, nodes: Ints, old_labels: Ints32) -> None:
-    for index in range(incumbent.changed_count):
-        nodes[index] = incumbent.changed[index]
+    for index in range(incumbent.changes.count):
+        nodes[index] = incumbent.changes.nodes[index]
         old_labels[index] = published[nodes[index]]
 
 
 @entry
 def _apply_changes(incumbent: Incumbent, published: Ints32, known: int, differing: Ints) -> int:
     count = 0
-    for node in span(incumbent.changed, 0, incumbent.changed_count):
-        incumbent.is_changed[node] = 0
+    for node in span(incumbent.changes.nodes, 0, incumbent.changes.count):
+        incumbent.changes.flags[node] = 0
         if node >= known or published[node] != incumbent.labels[node]:
             published[node], differing[count] = incumbent.labels[node], node
             count += 1
-    incumbent.changed_count = 0
+    incumbent.changes.count = 0
     return count
 
 

@@ -10,20 +10,19 @@ from dyninf.dual.packed_sweeps import lay_out, sweep_packed
 from dyninf.dual.region import is_tree, members, sort_by_id
 from dyninf.dual.sweeps import mplp, stars, sweep
 from dyninf.engine.active_set import (
-    WHOLE_GRAPH,
     can_go_on,
     dismiss_all,
     grow_region,
     next_awake,
     take_whole_graph,
 )
+from dyninf.engine.effort import WHOLE_GRAPH
 from dyninf.engine.outcome import ROUND_OVERHEAD, close_round, judge_round
-from dyninf.engine.state.core import Core, is_settled, relative_gap
+from dyninf.engine.state.core import SCHEDULES, Core, is_settled, relative_gap
 from dyninf.engine.state.undo import remember_star
 from dyninf.model.graph import NONE
 from dyninf.primal.rounding import round_region
 
-SCHEDULES = ("auto", "forests", "static", "stars", "mplp", "trws")
 AUTO, FORESTS, STATIC, STARS, MPLP, TRWS = range(len(SCHEDULES))
 
 ENDLESS = 2**61  # as an amount of work
@@ -36,8 +35,9 @@ def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
         core.bandit.allowance = 0
         if core.bound < math.inf:  # lifting a constraint must find the rest still awake
             dismiss_all(core.active)
-        return False
-    if core.bound >= core.cutoff:
+    if core.bandit.allowance <= 0:  # a checkpoint need not copy them
+        core.near.seed_count = 0
+    if is_settled(core) or core.bound >= core.cutoff:
         return False
     if core.work >= stop_at_work or core.bandit.allowance > 0 or relative_gap(core.energy, core.bound) <= gap:
         return False
@@ -79,7 +79,7 @@ def _take_region(core: Core) -> None:
 def _work_on_region(core: Core) -> None:
     core.dual.gain = 0.0
     tree = is_tree(core.graph, core.region)
-    choosing = not tree and core.active.rounds == 0 and core.region.size <= tuning.LARGEST_FIRST_FOREST
+    choosing = not tree and core.active.effort.rounds == 0 and core.region.size <= tuning.LARGEST_FIRST_FOREST
     by_forest = tree or (choosing and _forest_is_better(core))
     if by_forest:
         _update_forest(core, ANY if tree else BY_SCORE, False)
@@ -106,7 +106,7 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
             passes = _FOREST_PASSES
         else:
             sort_by_id(region)
-            passes = _affordable(min(active.rounds + 1, tuning.REFERENCE_MOST_PASSES), 2 * region.work)
+            passes = _affordable(min(active.effort.rounds + 1, tuning.REFERENCE_MOST_PASSES), 2 * region.work)
             if schedule == TRWS:
                 sweep(dual, region, passes, tuning.TRWS_SLACK, tuning.TRWS_SLACK)
             else:
@@ -137,13 +137,18 @@ def _affordable(repeats: int, work_each: int) -> int:
 @inline
 def likely_work(core: Core) -> int:
     """Of a round on the region that is grown."""
-    one_pass, speedup = core.region.work, 1 if core.active.fine or core.graph.table_size else tuning.PACKED_SPEEDUP
+    one_pass, speedup = (
+        core.region.work,
+        1 if core.active.effort.fine or core.graph.table_size else tuning.PACKED_SPEEDUP,
+    )
     return (_affordable(_sweeps_for(core), one_pass // speedup) // speedup + ROUND_OVERHEAD) * one_pass
 
 
 @inline
 def _sweeps_for(core: Core) -> int:
-    return max(core.active.sweeps, tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(core.region.size)))
+    return max(
+        core.active.effort.sweeps, tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(core.region.size))
+    )
 
 
 @inline
@@ -176,17 +181,17 @@ def _sweep_region(core: Core) -> int:
     """Returns the work done, in passes over the region."""
     active, region, dual = core.active, core.region, core.dual
     sort_by_id(region)
-    coarse = region.size >= tuning.SMALLEST_PACKED_REGION and not active.fine
-    active.sweeps = _sweeps_for(core)
+    coarse = region.size >= tuning.SMALLEST_PACKED_REGION and not active.effort.fine
+    active.effort.sweeps = _sweeps_for(core)
     if coarse and lay_out(core.packed, dual, region, core.scale):
-        repeats = _affordable(active.sweeps, region.work // tuning.PACKED_SPEEDUP)
+        repeats = _affordable(active.effort.sweeps, region.work // tuning.PACKED_SPEEDUP)
         sweep_packed(core.packed, dual, region, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
         passes = 1 + repeats // tuning.PACKED_SPEEDUP
-    elif not active.idle and core.ceiling < tuning.WIDEST_MPLP_RANGE * core.scale and is_dense(dual, region):
-        passes = _affordable(active.sweeps, region.work)
+    elif not active.effort.idle and core.ceiling < tuning.WIDEST_MPLP_RANGE * core.scale and is_dense(dual, region):
+        passes = _affordable(active.effort.sweeps, region.work)
         mplp_plus_plus(dual, region, passes)
     else:
-        passes = _affordable(active.sweeps, region.work)
+        passes = _affordable(active.effort.sweeps, region.work)
         sweep(dual, region, passes, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
     round_region(dual, region, core.incumbent.proposal, False)
     return passes

@@ -4,33 +4,41 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints
 from dyninf.engine.dirty import clear_messages, mark_factors
-from dyninf.engine.state.core import Core, make_room
+from dyninf.engine.state.core import Core
 from dyninf.engine.state.undo import fit_trail, remember_links, saved_records
+from dyninf.fields import (
+    Room,
+    declared,
+    state_at,
+)
 from dyninf.model import storage
 from dyninf.model.compaction import Compaction, slots_in
 
 
-def add_nodes(core: Core, costs: Floats, counts: Ints) -> None:
-    make_room(core, nodes=len(counts), longest_row=int(counts.max(initial=0)))
+def _make_room(core: Core, room: Room) -> None:
+    core.grow(room)
     if core.trail.epoch:
-        fit_trail(core, nodes=len(counts), size=len(costs))
+        fit_trail(core, room)
+
+
+def add_nodes(core: Core, costs: Floats, counts: Ints) -> None:
+    _make_room(core, storage.room_for_nodes(core.graph, counts))
     storage.add_nodes(core.graph, costs, counts)
 
 
 def add_factors(core: Core, batch: storage.FactorBatch) -> Ints:
     ids = storage.next_factor_ids(core.graph, len(batch.orders))
-    longest_row = min(batch.message_size, int(batch.orders.max(initial=0)) * core.graph.most_labels)
-    make_room(core, factors=len(ids), message_size=batch.message_size, longest_row=longest_row)
+    _make_room(core, storage.room_for_factors(core.graph, batch))
     if core.trail.epoch:
-        fit_trail(core, factors=len(ids), size=batch.message_size + len(batch.scope_nodes))
-    remember_links(core, batch.scope_nodes, ids[:0])
+        remember_links(core, batch.scope_nodes, ids[:0])
     mark_factors(core, ids)
     storage.add_factors(core.graph, batch, ids)
     return ids
 
 
 def remove_factors(core: Core, factors: Ints) -> None:
-    remember_links(core, factors[:0], factors)
+    if core.trail.epoch:
+        remember_links(core, factors[:0], factors)
     clear_messages(core, factors)
     storage.remove_factors(core.graph, factors)
 
@@ -38,7 +46,7 @@ def remove_factors(core: Core, factors: Ints) -> None:
 def reclaim(core: Core) -> None:
     """Drop what neither the graph nor a kept mark needs, once storage has grown by half."""
     graph = core.graph
-    if storage.footprint(graph) <= 1.5 * core.reclaimed_footprint + 1000:
+    if storage.footprint(graph) <= 1.5 * graph.reclaimed_footprint + 1000:
         return
     saved = saved_records(core)
     old = {name: records.read() for name, records in saved.items()}
@@ -46,21 +54,22 @@ def reclaim(core: Core) -> None:
     is_kept = np.zeros(graph.slot_count, bool)
     is_kept[slots_in(factors)] = True
     plan = Compaction(graph, np.flatnonzero(is_kept), factors)  # in the old order, so that a mark's part comes first
-    fields, messages = plan.fields(), core.dual.messages[plan.messages]
+    moved = [(graph, name, value) for name, value in plan.fields().items()]
+    for path, field in declared(Core):
+        if field.per in plan.kept and (state := state_at(core, path), field.name) != (graph, "slots"):
+            moved.append((state, field.name, getattr(state, field.name)[plan.kept[field.per]]))
     new = {
         "nodes": plan.nodes(old["nodes"]),
         "factors": plan.factors(old["factors"]),
         "slots": plan.slots(old["slots"], slots_in(old["factors"])),
         "graphs": plan.sizes(old["graphs"]),
-        "cores": old["cores"],
     }
 
     def install() -> None:
-        for name, value in fields.items():
-            setattr(graph, name, value)
-        core.dual.messages = messages
+        for state, name, value in moved:
+            setattr(state, name, value)
         # Were a rollback to restore the old figure, each branch could set off this whole pass again.
-        core.reclaimed_footprint = new["cores"]["reclaimed_footprint"] = storage.footprint(graph)
+        graph.reclaimed_footprint = new["graphs"]["reclaimed_footprint"] = storage.footprint(graph)
         for name, records in new.items():
             saved[name].write(records)
 

@@ -1,61 +1,50 @@
 """Rounds and fusion on several threads.
 
-Each further thread works on a *twin* of the core: the same graph and messages, with scratch and sums of its own.
+Each further thread works on a copy of the core: the same graph and messages, with scratch and sums of its own.
 No thread reads what another writes, and each does a counted amount of work, so the result does not depend on timing.
 """
 
 import functools
 import math
-from typing import Any
-
-import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import chain, entry, inline, span
-from dyninf.dual.forests import SpanningForest
-from dyninf.dual.packed_sweeps import PackedRegion
+from dyninf._jit import Ints, as_bytes, chain, copy_bytes, entry, inline, span
 from dyninf.dual.region import Region, enlist, members, truncate
 from dyninf.engine.active_set import can_go_on
 from dyninf.engine.dirty import take_from
 from dyninf.engine.fusion import Workshops, refine
 from dyninf.engine.outcome import close_round
 from dyninf.engine.rounds import ENDLESS, likely_work, run_default
-from dyninf.engine.state.core import Core, Trail, fit_for_rounds
+from dyninf.engine.state.core import Core
+from dyninf.fields import (
+    Field,
+    Room,
+    copy_of,
+    declared,
+    state_at,
+)
 from dyninf.model.graph import slots_of
-from dyninf.model.sums import new_sum
-from dyninf.primal.bandit import spend
-from dyninf.primal.incumbent import fit_incumbent, new_incumbent
-from dyninf.primal.neighbourhoods import Neighbourhood
-from dyninf.rng import Rng, uniform
+from dyninf.primal.bandit import Bandit, spend
+from dyninf.primal.incumbent import Changes, Incumbent
+from dyninf.rng import uniform
 from dyninf.threads import ThreadPool
 
-
-def _new_twin(core: Core, **own: Any) -> Core:
-    """With scratch for its messages, and empty sums. It lasts for one solve, so nothing that it shares can move."""
-    graph = core.graph.shallow_copy(cursor=core.graph.cursor.copy(), breakpoints=core.graph.breakpoints.copy())
-    scratch = {name: np.empty_like(getattr(core.dual, name)) for name in ("kept_beliefs", "belief", "marginal", "rows")}
-    dual = core.dual.shallow_copy(graph=graph, minima=new_sum(), sent_total=0, **scratch)
-    return core.shallow_copy(graph=graph, dual=dual, incumbent=new_incumbent(graph), trail=Trail(), **own)
+_SUMMED = [(path, field.name) for path, field in declared(Core) if field.summed]
 
 
-def _new_sweeper(core: Core) -> Core:
-    """It writes the core's own messages and labels, but only within its region."""
-    graph, forest = core.graph, SpanningForest(last_chosen=core.forest.last_chosen)
-    scratch = {"region": Region(), "forest": forest, "packed": PackedRegion(), "has_gap": np.empty(0, np.uint8)}
-    twin = _new_twin(core, active=core.active.shallow_copy(), **scratch)
-    for name in ("labels", "proposal", "is_changed", "in_component"):
-        setattr(twin.incumbent, name, getattr(core.incumbent, name))
-    fit_incumbent(twin.incumbent, graph.node_count)
-    fit_for_rounds(twin, graph.node_count, graph.factor_count, graph.most_labels)
-    return twin
+def _new_worker(core: Core, *own: Field) -> Core:
+    """Return a thread's copy, which also has its `own` fields to itself. It lasts for one solve, as arrays can move."""
+    own = (*own, Changes.fields["nodes"])
+    worker = copy_of(core, Room.of(core.graph), lambda field: any(field is mine for mine in own))
+    worker.incumbent.changes.count = 0
+    return worker
 
 
-def _new_fuser(core: Core) -> Core:
-    """It only reads the core, and improves a labelling of its own."""
-    twin = _new_twin(core, bandit=core.bandit.shallow_copy(arms=core.bandit.arms.copy()))
-    twin.near = Neighbourhood(dual=twin.dual, rng=Rng(), seeds=core.near.seeds)
-    fit_incumbent(twin.incumbent, core.graph.node_count)
-    return twin
+@entry
+def _move_sum(total: Ints, change: Ints) -> None:
+    """Add `change` to `total`, which is as long, and zero it: in one call, which Ctrl-C cannot part."""
+    for digit in range(len(total)):
+        total[digit], change[digit] = total[digit] + change[digit], 0
 
 
 class Workers:
@@ -66,17 +55,17 @@ class Workers:
         self._long_from = core.work + tuning.WORK_BEFORE_SHARING
 
     def _is_worth_sharing(self) -> bool:
-        """Twins take too long to make for a short solve. A user's compiled function need not be safe on two threads."""
+        """Copies take too long to make for a short solve, and a user's function may not be safe on two threads."""
         core = self._core
         is_long = core.work >= self._long_from or core.active.tail - core.active.head >= tuning.NODES_PER_THREAD
         return is_long and self._pool.count > 1 and not core.graph.callbacks.members
 
     @functools.cached_property
     def _sweepers(self) -> list[Core]:
-        return [_new_sweeper(self._core) for _ in range(self._pool.count - 1)]
+        return [_new_worker(self._core) for _ in range(self._pool.count - 1)]
 
     def run_rounds(self, work: int, gap: float) -> bool:
-        """`run_default`. Each twin takes a large region, and the core goes on elsewhere for about as long."""
+        """`run_default`. Each worker takes a large region, and the core goes on elsewhere for about as long."""
         core = self._core
         if core.graph.node_count < tuning.SMALLEST_SHARED_MODEL or not (work and self._is_worth_sharing()):
             return run_default(core, work, gap, ENDLESS, ENDLESS)
@@ -95,38 +84,41 @@ class Workers:
 
     def _share_rounds(self, busy: list[Core], gap: float) -> None:
         core, work, large = self._core, 0, tuning.SMALLEST_SHARED_ROUND
-        for twin in self._sweepers:
+        for worker in self._sweepers:
             if busy:
                 run_default(core, work, gap, large, 0)
             if not core.region.size:
                 break
-            busy.append(twin)
-            work = max(work, _hand_over(core, twin))
-        workers = [*busy, core] if core.active.head < core.active.turn_end else busy
-        self._pool.each(len(workers), lambda thread: run_default(workers[thread], work, gap, large, work + work // 2))
+            busy.append(worker)
+            work = max(work, _hand_over(core, worker))
+        cores = [*busy, core] if core.active.head < core.active.turn_end else busy
+        self._pool.each(len(cores), lambda thread: run_default(cores[thread], work, gap, large, work + work // 2))
 
     def _end_sharing(self, busy: list[Core]) -> None:
-        for twin in busy:
-            _take_back(self._core, twin)
+        for worker in busy:
+            for path, name in _SUMMED:
+                _move_sum(state_at(self._core, path).as_row(name), state_at(worker, path).as_row(name))
+            _take_back(self._core, worker)
         _drop_region(self._core)
 
     @functools.cached_property
     def _fusers(self) -> list[tuple[Core, Workshops]]:
-        return [(_new_fuser(self._core), Workshops()) for _ in range(self._pool.count - 1)]
+        own = *Incumbent.fields.values(), Changes.fields["flags"], Bandit.fields["arms"]
+        return [(_new_worker(self._core, *own), Workshops()) for _ in range(self._pool.count - 1)]
 
     def fuse(self, work: int) -> None:
-        """`refine`. Each twin makes other moves from the same labelling, and the core then takes what they gained."""
+        """`refine`. Each worker makes other moves from the same labelling, and the core then takes what they gained."""
         core, share = self._core, min(self._core.bandit.allowance // self._pool.count, tuning.SHARED_FUSION_WORK)
         least = max(tuning.SMALLEST_SHARED_FUSION, tuning.FUSION_WORK_PER_COPY * core.graph.node_count)
         if share < least or not self._is_worth_sharing():
             refine(core, self._workshops.fitting(core), work)
             return
-        for twin, _ in self._fusers:
-            _start_from(core, twin)
-        workers = [(worker, shops.fitting(worker)) for worker, shops in [(core, self._workshops), *self._fusers]]
-        self._pool.each(len(workers), lambda thread: refine(*workers[thread], share))
-        for twin, _ in self._fusers:
-            _take_gains(core, twin)
+        for worker, _ in self._fusers:
+            _start_from(core, worker)
+        jobs = [(each, shops.fitting(each)) for each, shops in [(core, self._workshops), *self._fusers]]
+        self._pool.each(len(jobs), lambda thread: refine(*jobs[thread], share))
+        for worker, _ in self._fusers:
+            _take_gains(core, worker)
 
 
 @inline
@@ -147,15 +139,14 @@ def _drop_region(core: Core) -> None:
 
 
 @entry
-def _hand_over(core: Core, twin: Core) -> int:
-    """Give the twin the region that the core has grown. Returns the likely work of its round."""
-    work, region, effort = likely_work(core), twin.region, twin.active
+def _hand_over(core: Core, worker: Core) -> int:
+    """Give the worker the region that the core has grown. Returns the likely work of its round."""
+    work, region = likely_work(core), worker.region
     for node in members(core.region):
         enlist(region, node)
     region.work, region.footprint, region.spent = core.region.work, core.region.footprint, 0
-    effort.halo, effort.rounds, effort.sweeps = core.active.halo, core.active.rounds, core.active.sweeps
-    effort.idle, effort.fine = core.active.idle, core.active.fine
-    twin.idle_gain, twin.forest.number = core.idle_gain, core.forest.number
+    copy_bytes(as_bytes(worker.active.effort), as_bytes(core.active.effort))
+    worker.idle_gain, worker.forest.number = core.idle_gain, core.forest.number
     _drop_region(core)
     _set_fence(core, region, 1)
     can_go_on(core.active)  # passes over the fenced nodes, so that the queue shows whether others are left
@@ -163,43 +154,37 @@ def _hand_over(core: Core, twin: Core) -> int:
 
 
 @entry
-def _take_back(core: Core, twin: Core) -> None:
-    if not twin.region.size:
+def _take_back(core: Core, worker: Core) -> None:
+    if not worker.region.size:
         return
-    _set_fence(core, twin.region, -1)
-    incumbent, theirs = core.incumbent, twin.incumbent
-    sums = (core.dual.minima, twin.dual.minima), (incumbent.energy, theirs.energy), (incumbent.size, theirs.size)
-    for total, change in sums:
-        for digit in range(len(total)):
-            total[digit], change[digit] = total[digit] + change[digit], 0
-    for node in span(theirs.changed, 0, theirs.changed_count):
-        incumbent.changed[incumbent.changed_count] = node
-        incumbent.changed_count += 1
-    core.dual.sent_total += twin.dual.sent_total
-    core.forest.number = max(core.forest.number, twin.forest.number)
-    theirs.changed_count = twin.dual.sent_total = 0
-    if twin.region.spent:  # else Ctrl-C came first, and its nodes are still awake
-        close_round(core, twin)
-    truncate(twin.region, 0)
+    _set_fence(core, worker.region, -1)
+    changes, theirs = core.incumbent.changes, worker.incumbent.changes
+    for node in span(theirs.nodes, 0, theirs.count):
+        changes.nodes[changes.count] = node
+        changes.count += 1
+    theirs.count, core.forest.number = 0, max(core.forest.number, worker.forest.number)
+    if worker.region.spent:  # else Ctrl-C came first, and its nodes are still awake
+        close_round(core, worker)
+    truncate(worker.region, 0)
 
 
-def _start_from(core: Core, twin: Core) -> None:
-    nodes, seeds, bandit = core.graph.node_count, core.near.seed_count, twin.bandit
-    twin.incumbent.labels[:nodes] = twin.incumbent.proposal[:nodes] = core.incumbent.labels[:nodes]
-    twin.incumbent.energy[:], twin.incumbent.size[:] = core.incumbent.energy, core.incumbent.size
-    twin.dual.minima[:], twin.bound, twin.work = core.dual.minima, core.bound, 0
-    twin.near.seed_count = seeds
-    twin.near.rng.state = math.floor(uniform(core.near.rng) * 2**62)
-    twin.near.next_seed = math.floor(uniform(core.near.rng) * seeds)
+def _start_from(core: Core, worker: Core) -> None:
+    nodes, seeds, bandit = core.graph.node_count, core.near.seed_count, worker.bandit
+    worker.incumbent.labels[:nodes] = worker.incumbent.proposal[:nodes] = core.incumbent.labels[:nodes]
+    worker.incumbent.energy[:], worker.incumbent.size[:] = core.incumbent.energy, core.incumbent.size
+    worker.dual.minima[:], worker.bound, worker.work = core.dual.minima, core.bound, 0
+    worker.near.seed_count = seeds
+    worker.near.rng.state = math.floor(uniform(core.near.rng) * 2**62)
+    worker.near.next_seed = math.floor(uniform(core.near.rng) * seeds)
     bandit.arms[:], bandit.clock, bandit.gap = core.bandit.arms, core.bandit.clock, core.bandit.gap
     bandit.allowance, bandit.full_allowance = core.bandit.allowance, core.bandit.full_allowance
     bandit.gain, bandit.renewed_at = -math.inf, math.inf  # so that it neither wakes nodes nor renews
 
 
 @entry
-def _take_gains(core: Core, twin: Core) -> None:
+def _take_gains(core: Core, worker: Core) -> None:
     energy, allowance = core.energy, core.bandit.allowance
-    take_from(core, span(twin.incumbent.labels, 0, core.graph.node_count))
+    take_from(core, span(worker.incumbent.labels, 0, core.graph.node_count))
     gain = energy - core.energy if energy < math.inf else core.scale * (core.energy < energy)
-    spend(core.bandit, gain, min(twin.work, max(allowance - 1, 0)))  # `refine` has work to do when it runs out
-    core.work += twin.work
+    spend(core.bandit, gain, min(worker.work, max(allowance - 1, 0)))  # `refine` has work to do when it runs out
+    core.work += worker.work

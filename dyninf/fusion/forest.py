@@ -12,7 +12,8 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Bytes, Floats, Ints32, Struct, argmin, chain, entry, inline, kernel, lowest, span
 from dyninf.dual.messages import Dual, message_at
-from dyninf.dual.region import Region, ends_around, enlist, fit_region, truncate
+from dyninf.dual.region import Region, ends_around, enlist, truncate
+from dyninf.fields import Room
 from dyninf.fusion.generator import Generator, RunState
 from dyninf.fusion.inference import fresh_dual
 from dyninf.model.graph import NONE, Graph, is_decided, is_ruled_out, other_slot, rule_out, slots_of, unary_of
@@ -40,8 +41,7 @@ class Forest(Generator):
 
     def _proposals(self, state: RunState) -> Iterator[Ints32]:
         count = state.model.n_nodes
-        trees = _Trees(dual=fresh_dual(state), region=Region())
-        fit_region(trees.region, count)
+        trees = _Trees(dual=fresh_dual(state), region=Region(Room.of(state.model._graph)))
         for name in ("parent_slots", "frontier", "seen"):
             trees.reserve(name, count)
         rng = new_rng(int(state.rng.integers(2**31)))

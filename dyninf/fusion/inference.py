@@ -10,8 +10,9 @@ from dyninf import tuning
 from dyninf._jit import Ints32, chain, entry
 from dyninf.api import Engine
 from dyninf.dual.messages import Dual
-from dyninf.dual.region import Region, enlist, fit_region, truncate
+from dyninf.dual.region import Region, enlist, truncate
 from dyninf.dual.sweeps import mplp, sweep
+from dyninf.fields import Room
 from dyninf.fusion.generator import Generator, RunState, check_number
 from dyninf.model.graph import Graph
 from dyninf.model.potentials import work_of
@@ -29,8 +30,7 @@ def fresh_dual(state: RunState) -> Dual:
 def _blocks(state: RunState, graph: Graph, order: Ints32 | None = None) -> Iterator[Region]:
     """All nodes as one region, or as several if one call would hold up a time limit or Ctrl-C."""
     order = np.arange(graph.node_count, dtype=np.int32) if order is None else order
-    region = Region()
-    fit_region(region, graph.node_count)
+    region = Region(Room.of(graph))
     while len(order) and state.seconds_left():
         _take_block(graph, region, order)
         yield region

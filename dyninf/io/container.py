@@ -14,23 +14,23 @@ from typing import Any
 
 import numpy as np
 
+from dyninf.engine.state.snapshot import VERSION
 from dyninf.io.atomic import replacing
 from dyninf.io.streams import FormatError
 
-VERSION = 2
 _MAGIC = b"dyninf snapshot\n"
 _START, _CHECKSUM = struct.Struct(f"<{len(_MAGIC)}sIQ"), struct.Struct("<I")
 _TYPES = ("<f8", "<i8", "<i4", "<i2", "|i1", "|u1")
 
 
-def write_container(path: str | os.PathLike[str], contents: dict[str, Any]) -> None:
+def write_container(path: str | os.PathLike[str], contents: dict[str, Any], version: int = VERSION) -> None:
     arrays = {
         name: np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
         for name, value in contents.items()
         if isinstance(value, np.ndarray)
     }
     header = json.dumps(contents | {name: [array.dtype.str, len(array)] for name, array in arrays.items()}).encode()
-    parts: list[Any] = [_START.pack(_MAGIC, VERSION, len(header)), header, *(array.data for array in arrays.values())]
+    parts: list[Any] = [_START.pack(_MAGIC, version, len(header)), header, *(array.data for array in arrays.values())]
     checksum = 0
     with replacing(path) as file:
         for part in parts:
@@ -39,8 +39,8 @@ def write_container(path: str | os.PathLike[str], contents: dict[str, Any]) -> N
         file.write(_CHECKSUM.pack(checksum))
 
 
-def read_container(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The arrays are read-only views of the file's bytes."""
+def read_container(path: str | os.PathLike[str]) -> tuple[int, dict[str, Any]]:
+    """Return the version and the contents, whose arrays are read-only views of the file's bytes."""
     with Path(path).open("rb") as file:
         start = file.read(_START.size)
         if len(start) < _START.size or not start.startswith(_MAGIC):
@@ -61,4 +61,4 @@ def read_container(path: str | os.PathLike[str]) -> dict[str, Any]:
                 at += contents[name].nbytes
     except (ValueError, TypeError, IndexError, OverflowError, RecursionError) as error:
         raise FormatError(os.fspath(path), None, f"the snapshot's header is damaged: {error}") from None
-    return contents
+    return version, contents

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dyninf.model import Model
-from dyninf.model.compaction import compacted
+from dyninf.model.definition import definition_of
 from dyninf.model.graph import NONE
 from dyninf.model.view import GraphView
 
@@ -37,18 +37,5 @@ def count_observed(model: Model) -> int:
 
 def are_alike(first: GraphView, second: GraphView) -> bool:
     """Whether they store the same costs and constraints under the same ids."""
-    return all(map(np.array_equal, _definition(first), _definition(second)))
-
-
-def _definition(view: GraphView) -> list[Any]:
-    """All that decides the energy of a labelling."""
-    graph = view._graph
-    fields = compacted(graph)[0]
-    columns = {
-        "nodes": ("count", "clamp"),
-        "factors": ("order", "weight", "potential"),
-        "slots": ("node",),
-        "potentials": ("kind", "cap", "entries"),
-    }
-    costs = [graph.unary[: graph.unary_size], graph.forbidden[: graph.unary_size], fields["tables"]]
-    return costs + [fields[records][name] for records, names in columns.items() for name in names]
+    ours, theirs = definition_of(first._graph), definition_of(second._graph)
+    return all(np.array_equal(ours[name], theirs[name]) for name in ours.keys() - {"links", "free_ids"})

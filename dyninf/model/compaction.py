@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dyninf._jit import Callbacks, Ints, Records
+from dyninf.fields import Per
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph
 from dyninf.model.potentials import COMPILED
@@ -23,7 +24,7 @@ class Compaction:
         self._new_slots[slots] = np.arange(len(slots))
         self._message_starts = starts_of(graph.slots["count"][slots])
         self._table_starts = starts_of(graph.potentials["entries"][self._potentials])
-        self.messages = ranges(graph.slots["at"][slots], graph.slots["count"][slots])  # the entries kept
+        self.kept = {Per.SLOT: slots, Per.MESSAGE: ranges(graph.slots["at"][slots], graph.slots["count"][slots])}
 
     def nodes(self, records: Records) -> Records:
         moved = records.copy()
@@ -63,7 +64,7 @@ class Compaction:
             "factors": self.factors(graph.factors[: graph.factor_count]),
             "slots": self.slots(graph.slots[self._slots], self._slots),
             "slot_count": len(self._slots),
-            "message_size": len(self.messages),
+            "message_size": len(self.kept[Per.MESSAGE]),
             "potentials": potentials,
             "potential_count": len(potentials),
             "tables": tables,
@@ -76,8 +77,6 @@ def slots_in(factors: Records) -> Ints:
     return ranges(factors["first_slot"], factors["order"])
 
 
-def compacted(graph: Graph) -> tuple[dict[str, Any], Ints]:
-    """Return the fields of `graph` with its slots in the order of its factors, and the message entries they keep."""
+def in_factor_order(graph: Graph) -> Compaction:
     factors = graph.factors[: graph.factor_count]
-    plan = Compaction(graph, slots_in(factors), factors)
-    return plan.fields(), plan.messages
+    return Compaction(graph, slots_in(factors), factors)

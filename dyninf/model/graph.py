@@ -9,11 +9,14 @@ Such a slot's `count` is 0, as its row is empty: the label count is the node's.
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
-from dyninf._jit import Bytes, Callbacks, Floats, Ints, Ints32, Records, Struct, inline, span
+from dyninf._jit import Bytes, Callbacks, Floats, Ints, Ints32, Records, inline, span
+from dyninf.fields import Per, Room, State, derived, scratch, unrecorded
+from dyninf.model.limits import MAX_LABELS, MAX_ORDER
+from dyninf.model.scale import Histogram
 
 NONE = -1  # no slot, no clamp; also the potential of a removed factor
 
@@ -56,41 +59,62 @@ POTENTIAL = np.dtype(
 )
 
 
-class Graph(Struct):
-    nodes: Annotated[Records, NODE]
-    node_count: int
-    unary: Floats
-    forbidden: Bytes
-    unary_size: int
-    fewest_labels: int
-    most_labels: int
+class Graph(State):
+    """Its fields are derived in that loading rebuilds them from the graph's definition: see `definition`."""
 
-    factors: Annotated[Records, FACTOR]
-    factor_count: int  # ids handed out, removed ones included
-    factor_edits: int  # rises with every change to a weight or a potential
-    free_ids: Ints32  # of removed factors
-    free_count: int
-    slots: Annotated[Records, SLOT]
-    slot_count: int
-    message_size: int
-    unbounded_count: int  # factors with no known lowest cost
-    longest_factor: int  # the most message entries that one factor has
+    node_count: int = derived()
+    nodes: Annotated[Records, NODE] = derived(Per.NODE)
+    unary: Floats = derived(Per.LABEL)
+    forbidden: Bytes = derived(Per.LABEL, sparse=True)
+    unary_size: int = derived()
+    fewest_labels: int = derived(initial=MAX_LABELS)
+    most_labels: int = derived()
 
-    potentials: Annotated[Records, POTENTIAL]
-    potential_count: int
-    tables: Floats
-    table_size: int
-    callbacks: Callbacks
-    failed_count: int  # of factors
-    first_failed: int  # NONE once that factor is edited
-    failed_labels: Ints  # of its scope
+    factors: Annotated[Records, FACTOR] = derived(Per.FACTOR)
+    factor_count: int = derived()  # ids handed out, removed ones included
+    factor_edits: int = derived()  # rises with every change to a weight or a potential
+    free_ids: Ints32 = derived(Per.FACTOR, sparse=True)  # a stack of the removed factors
+    free_count: int = derived()
+    slots: Annotated[Records, SLOT] = derived(Per.SLOT)
+    slot_count: int = derived()
+    message_size: int = derived()
+    unbounded_count: int = derived()  # factors with no known lowest cost
+    longest_factor: int = derived()  # the most message entries that one factor has
+    reclaimed_footprint: int = derived()  # when its storage last held nothing unused
 
-    typical: Ints  # histograms over nodes and factors: see `scale`
-    sizes: Ints
-    unmeasured: int  # the costs were written without keeping those current
+    # These only grow while a mark is kept, so undoing their counts is enough.
+    potentials: Annotated[Records, POTENTIAL] = unrecorded(used=(None, "potential_count"))
+    potential_count: int = derived()
+    tables: Floats = unrecorded(used=(None, "table_size"), shared=True)
+    table_size: int = derived()
+    callbacks: Callbacks = unrecorded(initial=Callbacks)
+    failed_count: int = derived()  # of factors
+    first_failed: int = derived()  # NONE once that factor is edited
+    failed_labels: Ints = unrecorded(size=MAX_ORDER)  # of its scope
 
-    cursor: Ints  # scratch for the kernels of potentials
-    breakpoints: Floats
+    typical: Histogram  # of the typical difference between the costs of each node and factor
+    sizes: Histogram  # of their largest finite costs
+    unmeasured: int = derived()  # the costs were written without keeping those current
+
+    cursor: Ints = scratch(size=lambda room: max(MAX_ORDER, room.most_labels), zeroed=False)  # for potentials
+    breakpoints: Floats = scratch(size=lambda room: room.most_labels, zeroed=False)
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        for name in self.nested:
+            if isinstance(counts := fields[name], np.ndarray):  # version 0.1.0 kept the range after the counts
+                first, stop = min(counts[-2], counts[-1] + 1), counts[-1] + 1
+                fields[name] = Histogram(counts=np.array(counts[:-2]), first=first, stop=stop)
+        super().__setstate__(fields)
+        self.grow(Room.of(self))
+
+
+def last_labels(core: Any) -> Ints32:
+    """Return the highest label of each node, for the valid range of a labelling."""
+    return np.asarray(core.graph.nodes["count"][: core.graph.node_count] - 1)
+
+
+def last_node(core: Any) -> int:
+    return int(core.graph.node_count - 1)
 
 
 @inline

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Ints
 from dyninf.model import checks, storage
 from dyninf.model.arrays import ranges, starts_of
+from dyninf.model.graph import Graph
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import Potential, forget_failures
 from dyninf.model.potentials.table import pack_tables
@@ -22,7 +23,7 @@ class Model(GraphView):
     """
 
     def __init__(self, unaries: Any) -> None:
-        self._graph = storage.new_graph()
+        self._graph = Graph()
         checks.refuse_shuffled("unaries", unaries)
         costs, counts = checks.as_cost_rows("unaries", unaries)
         self._check_new_nodes("unaries", counts)

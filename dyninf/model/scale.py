@@ -4,36 +4,19 @@ import math
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, highest, inline, kernel, lowest, span, where
+from dyninf._jit import Floats, Ints, highest, inline, kernel, lowest, where
+from dyninf.fields import State, derived
 from dyninf.model.sums import bits_of
 
-_OCTAVES = 2048  # one for each exponent of a float64; octave 0 holds zero and is never read
-_LOWEST, _HIGHEST = _OCTAVES, _OCTAVES + 1  # the range that was ever used, to keep scans short
+_OCTAVES = 2048  # one for each exponent of a float64; octave 0 holds zero and is never counted
 _OUTLIER_RATIO = 100.0
 _WIDE_GAP = 12  # octaves
 
 
-def new_histogram() -> Ints:
-    histogram = np.zeros(_OCTAVES + 2, np.int64)
-    histogram[_LOWEST] = _OCTAVES
-    return histogram
-
-
-@inline
-def limits_of(histogram: Ints) -> Ints:
-    return span(histogram, _LOWEST, 2)
-
-
-@inline
-def counts_of(histogram: Ints) -> Ints:
-    """Those within the limits; all others are 0."""
-    return span(histogram, histogram[_LOWEST], max(histogram[_HIGHEST] + 1 - histogram[_LOWEST], 0))
-
-
-@kernel
-def empty(histogram: Ints) -> None:
-    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
-        histogram[octave] = 0
+class Histogram(State):
+    counts: Ints = derived(initial=lambda: np.empty(_OCTAVES, np.int64), used=("first", "stop"))
+    first: int = derived()  # the octaves that were ever used, which keeps scans short
+    stop: int = derived()
 
 
 @inline
@@ -41,32 +24,42 @@ def octave_of(size: float) -> int:
     return (bits_of(size) >> 52) & 0x7FF
 
 
+@kernel
+def _widen(histogram: Histogram, octave: int) -> None:
+    if histogram.first == histogram.stop:
+        histogram.first = histogram.stop = octave
+    while histogram.first > octave:
+        histogram.first -= 1
+        histogram.counts[histogram.first] = 0
+    while histogram.stop <= octave:
+        histogram.counts[histogram.stop] = 0
+        histogram.stop += 1
+
+
 @inline
-def tally(histogram: Ints, octave: int, sign: int) -> None:
+def tally(histogram: Histogram, octave: int, sign: int) -> None:
     if octave:
-        histogram[octave] += sign
-        if octave < histogram[_LOWEST]:
-            histogram[_LOWEST] = octave
-        if octave > histogram[_HIGHEST]:
-            histogram[_HIGHEST] = octave
+        if not histogram.first <= octave < histogram.stop:
+            _widen(histogram, octave)
+        histogram.counts[octave] += sign
 
 
 @kernel
-def lower_quartile(histogram: Ints, stop: int, population: int) -> int:
+def lower_quartile(histogram: Histogram, stop: int, population: int) -> int:
     """The octave a quarter of the way up those below `stop`, or up the lowest `population` of them; else 0."""
     count = 0
-    for octave in range(histogram[_LOWEST], min(histogram[_HIGHEST] + 1, stop)):
-        count += histogram[octave]
+    for octave in range(histogram.first, min(histogram.stop, stop)):
+        count += histogram.counts[octave]
     seen = 0
-    for octave in range(histogram[_LOWEST], min(histogram[_HIGHEST] + 1, stop)):
-        seen += histogram[octave]
+    for octave in range(histogram.first, min(histogram.stop, stop)):
+        seen += histogram.counts[octave]
         if seen and 4 * seen >= min(count, population):
             return octave
     return 0
 
 
 @kernel
-def typical_differences(histogram: Ints, node_count: int) -> tuple[float, float]:
+def typical_differences(histogram: Histogram, node_count: int) -> tuple[float, float]:
     """A typical difference between costs, and the finest that a proof must respect. Powers of two.
 
     Huge costs that mean "never" can be most of a model. So the first looks at no more terms than there
@@ -76,8 +69,8 @@ def typical_differences(histogram: Ints, node_count: int) -> tuple[float, float]
     if not typical:
         return 1.0, 1.0
     finest, previous = typical, typical
-    for octave in range(histogram[_LOWEST], typical + 1):
-        if histogram[octave]:
+    for octave in range(histogram.first, typical + 1):
+        if histogram.counts[octave]:
             if octave - previous > _WIDE_GAP:
                 finest = lower_quartile(histogram, octave, node_count)
                 break
@@ -86,11 +79,11 @@ def typical_differences(histogram: Ints, node_count: int) -> tuple[float, float]
 
 
 @kernel
-def sum_from_above(histogram: Ints) -> float:
+def sum_from_above(histogram: Histogram) -> float:
     """At least the sum of the sizes counted, and at most twice that."""
     total = 0.0
-    for octave in range(histogram[_LOWEST], histogram[_HIGHEST] + 1):
-        total += math.ldexp(float(histogram[octave]), octave - 1022)
+    for octave in range(histogram.first, histogram.stop):
+        total += math.ldexp(float(histogram.counts[octave]), octave - 1022)
     return total
 
 

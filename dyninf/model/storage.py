@@ -5,24 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dyninf._jit import Callbacks, Floats, Ints, Records, as_bytes, chain, copy_bytes, entry, inline, kernel, span
+from dyninf.fields import Room, copy_of
 from dyninf.model.arrays import ranges
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
-from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import COMPILED, POTTS, Packed, forget_failures, is_unbounded
 from dyninf.model.potentials.table import POTENTIAL_RECORD
-from dyninf.model.scale import empty, measure, new_histogram, octave_of, tally
-
-# Each array that grows, and the field that says how much of it is in use.
-_USED = {
-    "nodes": "node_count",
-    "unary": "unary_size",
-    "forbidden": "unary_size",
-    "factors": "factor_count",
-    "free_ids": "free_count",
-    "slots": "slot_count",
-    "potentials": "potential_count",
-    "tables": "table_size",
-}
+from dyninf.model.scale import measure, octave_of, tally
 
 
 class FactorBatch(NamedTuple):
@@ -33,40 +21,33 @@ class FactorBatch(NamedTuple):
     message_size: int
 
 
-def new_graph() -> Graph:
-    return Graph(
-        typical=new_histogram(),
-        sizes=new_histogram(),
-        fewest_labels=MAX_LABELS,
-        cursor=np.zeros(MAX_ORDER, np.int64),
-        callbacks=Callbacks(),
-        failed_labels=np.zeros(MAX_ORDER, np.int64),
-    )
-
-
 def copy_graph(graph: Graph) -> Graph:
-    """An independent graph with room to grow. Stored tables never change, so they are shared."""
-    fields = graph.__getstate__()
-    copy = Graph(
-        **{name: np.copy(v) if isinstance(v, np.ndarray) else v for name, v in fields.items() if name not in _USED}
-    )
-    for name, used in _USED.items():
-        source = fields[name][: fields[used]]
-        if name == "tables":
-            copy.tables = source
-            continue
-        copy.reserve(name, len(source))
-        if name != "forbidden" or graph.nodes["constrained"].any():  # untouched zeros take no memory
-            getattr(copy, name)[: len(source)].view(np.uint8)[:] = source.view(np.uint8)
+    """Return an independent graph, with current measures of its costs and no failures."""
+    copy = copy_of(graph, Room.of(graph))
     forget_failures(copy)
     if copy.unmeasured:
         remeasure(copy)
     return copy
 
 
-def _make_room(graph: Graph, name: str, extra: int) -> None:
-    used = getattr(graph, _USED[name])
-    graph.reserve(name, used + extra, used)
+def room_for_nodes(graph: Graph, counts: Ints) -> Room:
+    room = Room.of(graph)
+    return room._replace(
+        node_count=room.node_count + len(counts),
+        unary_size=room.unary_size + int(counts.sum()),
+        most_labels=max(room.most_labels, int(counts.max(initial=0))),
+    )
+
+
+def room_for_factors(graph: Graph, batch: FactorBatch) -> Room:
+    room = Room.of(graph)
+    longest = min(batch.message_size, int(batch.orders.max(initial=0)) * room.most_labels)
+    return room._replace(
+        factor_count=room.factor_count + len(batch.orders),
+        slot_count=room.slot_count + len(batch.scope_nodes),
+        message_size=room.message_size + batch.message_size,
+        longest_factor=max(room.longest_factor, longest),
+    )
 
 
 @inline
@@ -99,11 +80,7 @@ def _remeasure_node(graph: Graph, node: int) -> None:
 
 
 def add_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
-    _make_room(graph, "nodes", len(counts))
-    _make_room(graph, "unary", len(costs))
-    _make_room(graph, "forbidden", len(costs))
-    graph.reserve("cursor", int(counts.max(initial=0)))
-    graph.reserve("breakpoints", int(counts.max(initial=0)))
+    graph.grow(room_for_nodes(graph, counts))
     _append_nodes(graph, costs, counts)
 
 
@@ -160,8 +137,7 @@ def overwrite_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
 def remeasure(graph: Graph) -> None:
     if graph.unmeasured:
         graph.unmeasured = 0
-        empty(graph.typical)
-        empty(graph.sizes)
+        graph.typical.stop, graph.sizes.stop = graph.typical.first, graph.sizes.first
         for node in range(graph.node_count):
             graph.nodes[node].typical_octave = graph.nodes[node].size_octave = 0
             _remeasure_node(graph, node)
@@ -201,9 +177,9 @@ def _define_factor(graph: Graph, factor: int, potential: int, weight: float) -> 
 def _store_potentials(graph: Graph, packed: Packed) -> tuple[int, int]:
     """Returns the first factor's potential, and the step to the next factor's."""
     first, count = graph.potential_count, len(packed.records)
-    _make_room(graph, "potentials", count)
+    graph.reserve("potentials", first + count, first)
     if len(packed.tables):
-        _make_room(graph, "tables", len(packed.tables))
+        graph.reserve("tables", graph.table_size + len(packed.tables), graph.table_size)
         graph.tables[graph.table_size : graph.table_size + len(packed.tables)] = packed.tables
     graph.potentials[first : first + count] = packed.records
     graph.potentials["at"][first : first + count] += graph.table_size
@@ -225,8 +201,7 @@ def next_factor_ids(graph: Graph, count: int) -> Ints:
 
 
 def add_factors(graph: Graph, batch: FactorBatch, ids: Ints) -> None:
-    _make_room(graph, "factors", len(ids))
-    _make_room(graph, "slots", len(batch.scope_nodes))
+    graph.grow(room_for_factors(graph, batch))
     _link_factors(
         graph, ids, batch.orders, batch.scope_nodes, batch.weights, *_store_potentials(graph, batch.potentials)
     )
@@ -298,7 +273,7 @@ def assign_potentials(graph: Graph, factors: Ints, packed: Packed, chosen: Ints)
 def replace_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
     """`write_potentials` for all the factors, none of them compiled, leaving no old table behind."""
     tables = packed.tables.copy()  # a new array: copies of the graph share the old one
-    _make_room(graph, "potentials", len(packed.records) - graph.potential_count)
+    graph.reserve("potentials", len(packed.records), graph.potential_count)
     try:
         graph.tables = tables
     finally:  # Ctrl-C must not part the tables from their records
@@ -322,7 +297,6 @@ def remove_factors(graph: Graph, factors: Ints) -> None:
     factors = np.unique(factors)
     records = graph.factors[factors]
     nodes = np.unique(graph.slots["node"][ranges(records["first_slot"], records["order"])]).astype(np.int64)
-    _make_room(graph, "free_ids", len(factors))
     _unlink_factors(graph, factors, nodes)
 
 

@@ -1,11 +1,13 @@
 """How much work fusion may do, and which tactic gets it: each in proportion to what it has lately gained."""
 
+import math
 from typing import Annotated
 
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Records, Struct, inline, kernel
+from dyninf._jit import Records, inline, kernel
+from dyninf.fields import State, lasting
 from dyninf.primal.neighbourhoods import BELIEVED, EXPANSION, NEARBY
 
 ELIMINATION, QPBO, RESTART, DESCENT = range(4)
@@ -29,20 +31,17 @@ _ARM = np.dtype(
     ]
 )
 _ARMS = np.array([(*tactic, work, 0, 0) for work in tuning.MOVE_WORK for tactic in _TACTICS], _ARM)
+_WORK, _AMOUNT = (-(2**40), 2**40), (-math.inf, math.inf)
 
 
-class Bandit(Struct):
-    arms: Annotated[Records, _ARM]
-    clock: float  # the least that an arm in use has been charged
-    allowance: int  # work left
-    full_allowance: int
-    gap: float  # of the region, when the allowance was granted
-    gain: float  # since then
-    renewed_at: float  # a gain worth having, beyond this one, renews the allowance; inf if none does
-
-
-def new_bandit() -> Bandit:
-    return Bandit(arms=_ARMS.copy())
+class Bandit(State):
+    arms: Annotated[Records, _ARM] = lasting(valid={"efficiency": _AMOUNT, "charged": _AMOUNT}, initial=_ARMS.copy)
+    clock: float = lasting(valid=_AMOUNT)  # the least that an arm in use has been charged
+    allowance: int = lasting(valid=_WORK)  # work left
+    full_allowance: int = lasting(valid=_WORK)
+    gap: float = lasting(valid=_AMOUNT)  # of the region, when the allowance was granted
+    gain: float = lasting(valid=_AMOUNT)  # since then
+    renewed_at: float = lasting(valid=_AMOUNT)  # a gain worth having beyond this renews the allowance; inf if none does
 
 
 @inline

@@ -2,8 +2,9 @@
 
 import math
 
-from dyninf._jit import Bytes, Ints, Ints32, Struct, chain, inline, kernel, span
-from dyninf.model.graph import Graph, node_cost, slots_of
+from dyninf._jit import Bytes, Ints, Ints32, chain, inline, kernel, span
+from dyninf.fields import Per, State, derived, lasting, reference, scratch, unrecorded
+from dyninf.model.graph import Graph, last_labels, node_cost, slots_of
 from dyninf.model.potentials import factor_cost
 from dyninf.model.sums import add_term, compensated, new_sum
 
@@ -13,29 +14,25 @@ _SUM_ERROR = 2.0**-90  # a smaller one may come from our own
 _Totals = tuple[int, tuple[float, float], float]
 
 
-class Incumbent(Struct):
-    graph: Graph
-    labels: Ints32
-    energy: Ints  # running sum of the labelling's terms
-    size: Ints  # and of their sizes
-    real_gain: float  # a gain this large is no tie, however huge the costs that it is made of
-    changed: Ints32  # nodes relabelled since the last result
-    changed_count: int
-    is_changed: Bytes
+class Changes(State):
+    """The nodes relabelled since the last result. A rollback is one more change, so this is not undone."""
 
-    proposal: Ints32  # equal to `labels`, but for the nodes of a move in progress
-    component: Ints32  # scratch
-    in_component: Bytes
+    nodes: Ints32 = unrecorded(size=lambda room: room.node_count, used=(None, "count"))
+    count: int = unrecorded()
+    flags: Bytes = unrecorded(Per.NODE)
 
 
-def new_incumbent(graph: Graph) -> Incumbent:
-    return Incumbent(graph=graph, energy=new_sum(), size=new_sum(), real_gain=math.inf)
+class Incumbent(State):
+    graph: Graph = reference()
+    labels: Ints32 = lasting(Per.NODE, (0, last_labels))
+    proposal: Ints32 = derived(Per.NODE)  # equal to `labels`, but for the nodes of a move in progress
+    energy: Ints = derived(initial=new_sum, summed=True)  # running sum of the labelling's terms
+    size: Ints = derived(initial=new_sum, summed=True)  # and of their sizes
+    real_gain: float = derived(initial=math.inf)  # a gain this large is no tie, however huge the costs in it
+    changes: Changes
 
-
-def fit_incumbent(incumbent: Incumbent, nodes: int) -> None:
-    for name in ("labels", "changed", "is_changed", "proposal", "in_component"):
-        incumbent.reserve(name, nodes)
-    incumbent.reserve_scratch("component", nodes)
+    component: Ints32 = scratch(Per.NODE, zeroed=False)
+    in_component: Bytes = scratch(Per.NODE)
 
 
 @kernel
@@ -56,10 +53,10 @@ def _replace_term(incumbent: Incumbent, old: float, new: float) -> None:
 def set_label(incumbent: Incumbent, node: int, label: int) -> None:
     """The caller keeps the sums current."""
     incumbent.labels[node] = incumbent.proposal[node] = label
-    if not incumbent.is_changed[node]:
-        incumbent.is_changed[node] = 1
-        incumbent.changed[incumbent.changed_count] = node
-        incumbent.changed_count += 1
+    changes = incumbent.changes
+    if not changes.flags[node]:
+        changes.flags[node], changes.nodes[changes.count] = 1, node
+        changes.count += 1
 
 
 @kernel

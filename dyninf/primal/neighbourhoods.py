@@ -2,10 +2,11 @@
 
 import math
 
-from dyninf._jit import Ints32, Struct, argmin, chain, inline, kernel, lowest, span
+from dyninf._jit import Ints32, argmin, chain, inline, kernel, lowest, span
 from dyninf.dual.messages import Dual, load_belief
 from dyninf.dual.scores import factor_gap, node_gap
-from dyninf.model.graph import is_decided, slots_of
+from dyninf.fields import State, lasting, reference, scratch
+from dyninf.model.graph import is_decided, last_node, slots_of
 from dyninf.rng import Rng, below, uniform
 from dyninf.subproblem.problem import Move, add_candidate, add_variable, clear
 
@@ -13,25 +14,26 @@ from dyninf.subproblem.problem import Move, add_candidate, add_variable, clear
 BELIEVED, EXPANSION, NEARBY = range(3)
 
 
-class Neighbourhood(Struct):
-    dual: Dual
+class Neighbourhood(State):
+    dual: Dual = reference()
     rng: Rng
-    seeds: Ints32  # nodes that may have a gap; they take turns
-    seed_count: int
-    next_seed: int
+    seed_count: int = lasting(valid=(0, lambda core: core.graph.node_count))
+    seeds: Ints32 = lasting(  # nodes that may have a gap; they take turns
+        valid=(0, last_node), size=lambda room: room.node_count, used=(None, "seed_count")
+    )
+    next_seed: int = lasting(valid=(0, 2**62))
 
     # The next move.
-    generator: int
-    most_candidates: int
-    ball_size: int
-    most_variables: int
-    most_entries: int
-    negligible: float
-    total_gap: float  # no label whose belief is further than this above its node's height can improve
-
-    alpha: int
-    entries: int  # an estimate
-    work: int
+    generator: int = scratch()
+    most_candidates: int = scratch()
+    ball_size: int = scratch()
+    most_variables: int = scratch()
+    most_entries: int = scratch()
+    negligible: float = scratch()
+    total_gap: float = scratch()  # no label whose belief is further than this above its node's height can improve
+    alpha: int = scratch()
+    entries: int = scratch()  # an estimate
+    work: int = scratch()
 
 
 @kernel

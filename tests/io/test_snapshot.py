@@ -99,8 +99,9 @@ def test_a_damaged_or_newer_file_is_refused_by_name(change, cause, tmp_path):
 @given(st.randoms(use_true_random=True))
 def test_no_contents_with_a_right_checksum_can_crash_the_engine(tmp_path_factory, random):
     path = tmp_path_factory.getbasetemp() / "fuzzed"
+    sample_engine().save(current := path.with_name("current"))
     for _ in range(20):
-        contents = read_container(SAMPLES / "format-1")
+        version, contents = read_container(random.choice([SAMPLES / "format-1", current]))
         name, odd = (
             random.choice(list(contents)),
             random.choice([-1, 0, 1, 2, 3, 11, 12, 99, 2**31 - 1, 2**62, 1e300, np.nan]),
@@ -111,7 +112,7 @@ def test_no_contents_with_a_right_checksum_can_crash_the_engine(tmp_path_factory
             contents[name][random.randrange(len(value))] = odd
         else:
             contents[name] = random.choice([odd, None, "x", {}, np.arange(3)])
-        write_container(path, contents)
+        write_container(path, contents, version)
         with contextlib.suppress(dyninf.FormatError):
             engine = dyninf.Engine.load(path)
             result = engine.solve(callback=checks.stop_after(20))

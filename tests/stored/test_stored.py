@@ -49,12 +49,18 @@ def test_a_pickled_model_opens_and_can_be_extended(folder, recipe):
 def test_a_snapshot_opens_warm_and_goes_on(folder, recipe, tmp_path):
     path = tmp_path / "snapshot"
     path.write_bytes(stored(folder, recipe))
-    loaded, fresh, contents = dyninf.Engine.load(path), recipe(), read_container(path)
+    loaded, fresh, contents = dyninf.Engine.load(path), recipe(), read_container(path)[1]
     check_same_costs(loaded, fresh)
-    np.testing.assert_array_equal(loaded.messages(), contents["messages"])
+    names = (
+        ("messages", "labels", "core.bound")
+        if folder.name == "format-1"
+        else ("dual.messages", "incumbent.labels", "bound")
+    )
+    messages, labels, bound = (contents[name] for name in names)
+    np.testing.assert_array_equal(loaded.messages(), messages)
     now = loaded.solve(time_limit=0)
-    np.testing.assert_array_equal(now.labels.ravel(), contents["labels"])
-    assert now.bound >= contents["core.bound"]
+    np.testing.assert_array_equal(now.labels.ravel(), labels)
+    assert now.bound >= bound
     if recipe in (recipes.proved, recipes.after_a_cut):
         assert now.status == "optimal"
     for engine in (loaded, fresh):

@@ -8,18 +8,19 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel
-from dyninf.dual.forests import SpanningForest, fit_forest
-from dyninf.dual.messages import Dual, fit_dual, new_dual
-from dyninf.dual.packed_sweeps import PackedRegion, fit_packed
-from dyninf.dual.region import Region, fit_region
+from dyninf.dual.forests import SpanningForest
+from dyninf.dual.messages import Dual
+from dyninf.dual.packed_sweeps import PackedRegion
+from dyninf.dual.region import Region
 from dyninf.dual.scores import factor_gap, node_gap
-from dyninf.engine.active_set import ActiveSet, fit_active_set
+from dyninf.engine.active_set import ActiveSet
+from dyninf.fields import Per, Room, State, derived, lasting, scratch, unrecorded
 from dyninf.model.graph import NONE, Graph
 from dyninf.model.scale import sum_from_above, typical_differences
 from dyninf.model.storage import footprint
 from dyninf.model.sums import difference, value_of
-from dyninf.primal.bandit import Bandit, new_bandit
-from dyninf.primal.incumbent import Incumbent, fit_incumbent, new_incumbent
+from dyninf.primal.bandit import Bandit
+from dyninf.primal.incumbent import Incumbent
 from dyninf.primal.neighbourhoods import Neighbourhood
 from dyninf.rng import new_rng
 
@@ -28,19 +29,24 @@ from dyninf.rng import new_rng
 _SCALE_TOLERANCE, SIZE_TOLERANCE, HUGE = 1e-7, 1e-14, 1e4
 _READING_ERROR = 2.0**-51  # of S: how far the difference of the rounded energy and bound can be from the true one
 
+SCHEDULES = ("auto", "forests", "static", "stars", "mplp", "trws")
 EDITED, SOLVED = 1, 2  # a stale core: its costs are new, or a whole-model solver has its energy and bound
 
 
-class Dirty(Struct):
+def _either_count(room: Room) -> int:
+    return max(room.node_count, room.factor_count)
+
+
+class Dirty(State):
     """Nodes or factors that were edited: their heights are stale, and their terms out of the energy."""
 
-    ids: Ints32
-    count: int
-    flags: Bytes
+    count: int = derived()
+    ids: Ints32 = derived(size=_either_count, used=(None, "count"), zeroed=False)
+    flags: Bytes = unrecorded(size=_either_count, sparse=True)  # a rollback sets them from `ids`
 
 
 class Trail(Struct):
-    """What a rollback restores: see `trail`."""
+    """What a rollback restores: see `undo`."""
 
     saved: Bytes
     cursor: int
@@ -52,105 +58,69 @@ class Trail(Struct):
     last_epoch: int
     node_epochs: Ints  # when each was last saved
     factor_epochs: Ints
+    counts: Ints  # of nodes, labels and so on: those to make room for, or those before a rollback
+    needed: int  # bytes
 
     @functools.cached_property
     def places(self) -> list[Any]:
-        """Of the marks, oldest first."""
+        """The checkpoints of the marks, oldest first."""
         return []
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Trail, ()  # a copy of an engine starts with no marks
+        return Trail, ()
 
 
-class Core(Struct):
+_ANY, _COUNT = (-math.inf, math.inf), (0, 2**62)
+
+
+class Core(State):
     graph: Graph
     dual: Dual
     incumbent: Incumbent
     active: ActiveSet
-    trail: Trail
     bandit: Bandit
     near: Neighbourhood
+    forest: SpanningForest
     dirty_nodes: Dirty
     dirty_factors: Dirty
-    obstacle: int  # a factor that ruled out a minimum cut, plus 1; or 0
-    stale: int  # see `whole`
-    known_nodes: int  # those from here on have no label yet
-    reclaimed_footprint: int  # of the graph, when it last held nothing unused
+    stale: int = derived(initial=EDITED)  # see `whole_model`
+    known_nodes: int = derived()  # those from here on have no label yet
 
-    schedule: int
-    fusing: int
-    cutoff: float  # a solve stops once the bound reaches it
-    sleepers_are_stuck: int  # waking them gained nothing, and nothing was edited since
-    stuck_gap: float  # energy minus bound, when that last happened
-    idle_gain: float
-    forest_efficiency: float  # recent shares of a gap closed, per pass over the region
-    sweep_efficiency: float
-    first_rounds: int
-    work: int
+    schedule: int = lasting(valid=(0, len(SCHEDULES) - 1))
+    fusing: int = lasting(valid=(0, 1))
+    obstacle: int = lasting(valid=_COUNT)  # a factor that ruled out a minimum cut, plus 1; or 0
+    sleepers_are_stuck: int = lasting(valid=(0, 1))  # waking them gained nothing, and nothing was edited since
+    stuck_gap: float = lasting(valid=_ANY)  # energy minus bound, when that last happened
+    forest_efficiency: float = lasting(valid=_ANY)  # recent shares of a gap closed, per pass over the region
+    sweep_efficiency: float = lasting(valid=_ANY)
+    first_rounds: int = lasting(valid=_COUNT)
+    work: int = lasting(valid=_COUNT)
+    cutoff: float = derived(initial=math.inf)  # a solve stops once the bound reaches it
+    idle_gain: float = derived()  # a round that closes a smaller share of its gap is idle
 
-    scale: float  # s: a typical difference between costs
-    finest_scale: float  # the same for proofs: lower, if most costs are huge and the rest decide
-    ceiling: float  # a bound above this proves that no labelling is feasible
-    negligible: float  # gaps this small cannot, even all together, stop a proof
-    energy: float
-    bound: float  # the best since the last edit
-    gap: float  # the most that any labelling can be better by; more accurate than energy minus bound
-    tolerance: float  # the largest gap that is a proof
-    size: float  # S
-    loose_term: int  # where `_is_tight` last found a gap: a node, or a factor after all nodes; NONE if nowhere
+    scale: float = derived()  # s: a typical difference between costs
+    finest_scale: float = derived()  # the same for proofs: lower, if most costs are huge and the rest decide
+    ceiling: float = derived()  # a bound above this proves that no labelling is feasible
+    negligible: float = derived()  # gaps this small cannot, even all together, stop a proof
+    energy: float = derived()
+    size: float = derived()  # S
+    bound: float = lasting(valid=_ANY)  # the best since the last edit
+    gap: float = lasting(valid=_ANY, initial=math.inf)  # energy minus bound, but to more digits
+    tolerance: float = derived()  # the largest gap that is a proof
+    loose_term: int = derived()  # where `_is_tight` last found a gap: a node, or a factor after all nodes; or NONE
 
-    region: Region  # scratch from here on
-    forest: SpanningForest
+    trail: Trail = scratch(initial=Trail)
+    region: Region
     packed: PackedRegion
-    has_gap: Bytes
+    has_gap: Bytes = scratch(Per.NODE)  # by position in the region
 
 
 def new_core(graph: Graph, schedule: int, history_size: int, fusing: bool, seed: int) -> Core:
-    dual = new_dual(graph, history_size)
-    core = Core(
-        graph=graph,
-        dual=dual,
-        incumbent=new_incumbent(graph),
-        active=ActiveSet(),
-        trail=Trail(),
-        cutoff=math.inf,
-        gap=math.inf,
-        stale=EDITED,
-        bandit=new_bandit(),
-        near=Neighbourhood(dual=dual, rng=new_rng(seed)),
-        fusing=fusing,
-        dirty_nodes=Dirty(),
-        dirty_factors=Dirty(),
-        schedule=schedule,
-        reclaimed_footprint=footprint(graph),
-        region=Region(),
-        forest=SpanningForest(),
-        packed=PackedRegion(),
-    )
-    make_room(core)
+    graph.reclaimed_footprint = footprint(graph)
+    core = Core(graph=graph, schedule=schedule, fusing=fusing)
+    core.dual.history_size, core.near.rng = history_size, new_rng(seed)
+    core.grow(Room.of(graph))
     return core
-
-
-def make_room(core: Core, nodes: int = 0, factors: int = 0, message_size: int = 0, longest_row: int = 0) -> None:
-    """Grow every array for the graph as it will be with this much more in it."""
-    graph = core.graph
-    nodes, factors = graph.node_count + nodes, graph.factor_count + factors
-    longest_row = max(longest_row, graph.longest_factor, graph.most_labels)
-    fit_dual(core.dual, nodes, factors, graph.message_size + message_size, longest_row)
-    fit_incumbent(core.incumbent, nodes)
-    fit_active_set(core.active, nodes)
-    fit_for_rounds(core, nodes, factors, longest_row if nodes > graph.node_count else graph.most_labels)
-    core.near.reserve("seeds", nodes, core.near.seed_count)
-    for dirty, count in ((core.dirty_nodes, nodes), (core.dirty_factors, factors)):
-        dirty.reserve("ids", count)
-        dirty.reserve("flags", count)
-
-
-def fit_for_rounds(core: Core, nodes: int, factors: int, most_labels: int) -> None:
-    fit_region(core.region, nodes)
-    fit_forest(core.forest, nodes, factors)
-    fit_packed(core.packed, nodes, factors, most_labels, tuning.REGION_FOOTPRINT)
-    core.reserve("has_gap", nodes)
 
 
 @kernel

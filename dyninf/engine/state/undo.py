@@ -1,24 +1,26 @@
 """The undo trail: the first time a node or factor is touched after a checkpoint, all its state is copied.
 
-Each `_copy_*` kernel lists one kind of state, once, and copies it to the trail or back. Kernels cannot
-allocate, so a checkpoint reserves room for the whole state; only the pages written take memory.
+What that state is follows from the declarations of `Core`. Kernels cannot allocate, so a checkpoint reserves
+room for all of it; only the pages written take memory.
 """
 
 import weakref
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dyninf._jit import Bytes, Ints, Records, as_bytes, chain, copy_bytes, entry, inline, kernel, span
-from dyninf.dual.scores import history_of
+from dyninf.engine.active_set import EFFORT
 from dyninf.engine.state.core import Core, Dirty, Trail
+from dyninf.fields import Per, Room, declared
 from dyninf.model.arrays import ranges
-from dyninf.model.graph import FACTOR, NODE, NONE, SLOT, Graph, rows_of, slots_of, unary_of
-from dyninf.model.scale import counts_of, empty, limits_of
+from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.primal.incumbent import set_label
 
-_NODE, _FACTOR, _FREE_ID, _CHECKPOINT = range(4)
-_FIXED_BYTES = 2**16  # the sums, histograms and numbers in a checkpoint, at most
+_NODE, _LABEL, _FACTOR, _SLOT, _MESSAGE, _MODEL = map(int, Per)  # an entry is of a node, a factor or the model
+_EFFORT_BYTES = EFFORT.itemsize
 _UNTIDY_BYTES = 2**17  # a trail this short is not worth tidying
 
 
@@ -33,8 +35,70 @@ class _Place(NamedTuple):
     epoch: int
 
 
+class _Undone(NamedTuple):
+    """An array, or the numbers of a struct, that a rollback restores."""
+
+    source: str  # an expression in `core`
+    per: Per
+    item_size: int = 1
+    width: str | None = None  # the path of the number of items for each owner
+
+
+def _list_undone() -> list[_Undone]:
+    """Numbers come before arrays, and the graph before the rest, since they say where the other entries are."""
+    fields = [(path, field) for path, field in declared(Core) if field.is_undone]
+    structs = dict.fromkeys(path for path, field in fields if field.is_number)
+    listed = [_Undone(f"core.{path}"[:-1], Per.MODEL) for path in structs]
+    for path, field in fields:
+        if field.is_array:
+            source = f"core.{path}{field.name}"
+            if field.used:
+                start, stop = (f"core.{path}{name}" if name else 0 for name in field.used)
+                source = f"span({source}, {start}, {stop} - {start})"
+            item_size = field.type.__metadata__[0].itemsize
+            listed.append(_Undone(source, field.per, item_size, field.width and path + field.width))
+    listed += [_Undone("core.trail.node_epochs", Per.NODE, 8), _Undone("core.trail.factor_epochs", Per.FACTOR, 8)]
+    return sorted(listed, key=lambda undone: undone.per)
+
+
+_UNDONE = _list_undone()
+
+
+def _for_each(action: Callable[..., None], *owners: Per) -> Callable[[Core, int], None]:
+    """Write the kernel that calls ``action(core, its bytes, owner, bytes for each, index)`` on all that they own."""
+    name = f"{action.__name__}_{owners[0].name}"
+    lines = [f"def {name}(core, index):"]
+    for source, per, item_size, width in _UNDONE:
+        if per in owners:
+            size = f"{item_size} * core.{width}" if width else item_size
+            lines.append(f"    action(core, as_bytes({source}), {int(per)}, {size}, index)")
+    scope: dict[str, Any] = {"__name__": __name__, "action": action, "as_bytes": as_bytes, "span": span}
+    exec("\n".join(lines), scope)
+    return kernel(scope[name])  # type: ignore[no-any-return]
+
+
+@inline
+def _entries_of(graph: Graph, per: int, index: int) -> tuple[int, int]:
+    """Return where the entries of a node or factor start, in an array with one `per` something, and their count."""
+    if per == _LABEL:
+        return int(graph.nodes[index].at), int(graph.nodes[index].count)
+    if per == _NODE or per == _FACTOR:
+        return index, 1
+    first, order = int(graph.factors[index].first_slot), int(graph.factors[index].order)
+    if per == _SLOT or not order:
+        return first * (order > 0), order
+    start, last = int(graph.slots[first].at), graph.slots[first + order - 1]
+    return start, int(last.at + last.count - start)
+
+
+@inline
+def _count_of(graph: Graph, per: int) -> int:
+    return (graph.node_count, graph.unary_size, graph.factor_count, graph.slot_count, graph.message_size)[per]
+
+
 @kernel
-def _copy(trail: Trail, state: Bytes) -> None:
+def _exchange(trail: Trail, state: Bytes) -> None:
+    """Copy `state` to the trail or, while it is restoring, back."""
     saved = span(trail.saved, trail.cursor, len(state))
     if trail.restoring:
         copy_bytes(state, saved)
@@ -43,58 +107,40 @@ def _copy(trail: Trail, state: Bytes) -> None:
     trail.cursor += len(state)
 
 
-@kernel
-def _copy_node(core: Core, node: int) -> None:
-    graph, dual, trail = core.graph, core.dual, core.trail
-    record = graph.nodes[node]
-    _copy(trail, as_bytes(span(graph.nodes, node, 1)))
-    _copy(trail, as_bytes(unary_of(graph, node)))
-    _copy(trail, span(graph.forbidden, record.at, record.count))
-    _copy(trail, as_bytes(span(dual.node_heights, node, 1)))
-    _copy(trail, as_bytes(span(dual.height_residues, node, 1)))
-    _copy(trail, as_bytes(history_of(dual, node)))
-    _copy(trail, as_bytes(span(dual.sent, node, 1)))
-    _copy(trail, as_bytes(span(core.active.efforts, node, 1)))
-    _copy(trail, as_bytes(span(core.incumbent.labels, node, 1)))
-    _copy(trail, as_bytes(span(trail.node_epochs, node, 1)))
+@inline
+def _copy(core: Core, array: Bytes, per: int, size: int, index: int) -> None:
+    if per == _MODEL:
+        _exchange(core.trail, array)
+    else:
+        start, count = _entries_of(core.graph, per, index)
+        _exchange(core.trail, span(array, start * size, count * size))
+
+
+@inline
+def _measure(core: Core, array: Bytes, per: int, size: int, index: int) -> None:
+    core.trail.needed += len(array) if per == _MODEL else size * core.trail.counts[per]
 
 
 @kernel
-def _copy_factor(core: Core, factor: int) -> None:
-    graph, trail = core.graph, core.trail
-    record = graph.factors[factor]
-    _copy(trail, as_bytes(span(graph.factors, factor, 1)))
-    if record.order:
-        _copy(trail, as_bytes(span(graph.slots, record.first_slot, record.order)))
-        _copy(trail, as_bytes(rows_of(graph, factor, core.dual.messages)))
-    _copy(trail, as_bytes(span(core.dual.factor_heights, factor, 1)))
-    _copy(trail, as_bytes(span(core.forest.last_chosen, factor, 1)))
-    _copy(trail, as_bytes(span(trail.factor_epochs, factor, 1)))
+def _clear(core: Core, array: Bytes, per: int, size: int, index: int) -> None:
+    """Zero the entries from the graph's count up to the trail's: storage beyond the graph must be as new."""
+    for at in range(_count_of(core.graph, per) * size, core.trail.counts[per] * size):
+        array[at] = 0
+
+
+_copy_node = _for_each(_copy, Per.NODE, Per.LABEL)
+_copy_factor = _for_each(_copy, Per.FACTOR, Per.SLOT, Per.MESSAGE)
+_copy_model = _for_each(_copy, Per.MODEL)
+_measure_all = _for_each(_measure, *Per)
+_clear_additions = _for_each(_clear, *list(Per)[:_MODEL])
 
 
 @kernel
-def _copy_the_rest(core: Core) -> None:
-    """All that belongs to no node or factor, but the list of changed labels: that is the results' business."""
-    graph, active, near, trail = core.graph, core.active, core.near, core.trail
-    for numbers in (as_bytes(core), as_bytes(graph), as_bytes(core.dual), as_bytes(active), as_bytes(core.forest)):
-        _copy(trail, numbers)
-    for numbers in (as_bytes(core.bandit), as_bytes(core.bandit.arms), as_bytes(near), as_bytes(near.rng)):
-        _copy(trail, numbers)
-    for total in (core.dual.minima, core.incumbent.energy, core.incumbent.size):
-        _copy(trail, as_bytes(total))
-    for histogram in (graph.typical, graph.sizes):
-        if trail.restoring:
-            empty(histogram)
-        _copy(trail, as_bytes(limits_of(histogram)))
-        _copy(trail, as_bytes(counts_of(histogram)))
-    for dirty in (core.dirty_nodes, core.dirty_factors):
-        _copy(trail, as_bytes(dirty))
-        _copy(trail, as_bytes(span(dirty.ids, 0, dirty.count)))
-    _copy(trail, as_bytes(span(near.seeds, 0, near.seed_count if core.bandit.allowance > 0 else 0)))
-    awake = span(active.queue, active.head, active.tail - active.head)
-    _copy(trail, as_bytes(awake))
-    for node in awake:  # tidying the queue renumbers their tickets
-        _copy(trail, as_bytes(span(active.efforts, node, 1)))
+def _copy_checkpoint(core: Core) -> None:
+    _copy_model(core, 0)
+    active = core.active
+    for node in span(active.queue, active.head, active.tail - active.head):  # tidying the queue changes their tickets
+        _exchange(core.trail, as_bytes(span(active.efforts, node, 1)))
 
 
 @inline
@@ -106,7 +152,7 @@ def _open_entry(trail: Trail, kind: int, index: int) -> None:
 
 @inline
 def remember_node(core: Core, node: int) -> None:
-    """Call before writing anything that belongs to the node."""
+    """Call this before writing anything that belongs to the node."""
     trail = core.trail
     if trail.epoch and trail.node_epochs[node] < trail.epoch:
         _open_entry(trail, _NODE, node)
@@ -116,7 +162,7 @@ def remember_node(core: Core, node: int) -> None:
 
 @inline
 def remember_factor(core: Core, factor: int) -> None:
-    """Call before writing anything that belongs to the factor, its messages included."""
+    """Call this before writing anything that belongs to the factor, its messages included."""
     trail = core.trail
     if trail.epoch and factor < core.graph.factor_count and trail.factor_epochs[factor] < trail.epoch:
         _open_entry(trail, _FACTOR, factor)
@@ -131,55 +177,65 @@ def remember_star(core: Core, node: int) -> None:
         remember_factor(core, core.graph.slots[slot].factor)
 
 
-def remember_links(core: Core, nodes: Ints, factors: Ints) -> None:
-    """Call before adding factors on `nodes`, or removing `factors`."""
-    if core.trail.epoch:
-        fit_trail(core, len(factors))
-        _remember_links(core, nodes, factors)
+@entry
+def remember_everything(core: Core) -> None:
+    for node in range(core.graph.node_count):
+        remember_node(core, node)
+    for factor in range(core.graph.factor_count):
+        remember_factor(core, factor)
 
 
 @entry
-def _remember_links(core: Core, nodes: Ints, factors: Ints) -> None:
-    graph, trail = core.graph, core.trail
+def remember_links(core: Core, nodes: Ints, factors: Ints) -> None:
+    """Call this before adding factors on `nodes` (n,), or removing `factors` (m,)."""
+    graph = core.graph
     for node in nodes:
         remember_star(core, node)
-    for factor in factors:
-        for slot in slots_of(graph, factor):
+    for index in range(len(factors)):
+        remember_factor(core, graph.free_count + index)  # which owns that place in the list of free ids
+        for slot in slots_of(graph, factors[index]):
             remember_star(core, graph.slots[slot].node)
-    for index in range(graph.free_count, min(graph.free_count + len(factors), len(graph.free_ids))):
-        _open_entry(trail, _FREE_ID, index)
-        _copy(trail, as_bytes(span(graph.free_ids, index, 1)))
+
+
+@inline
+def _note_counts(core: Core) -> None:
+    for per in range(_MODEL):
+        core.trail.counts[per] = _count_of(core.graph, per)
 
 
 @entry
-def _room_needed(core: Core) -> tuple[int, int, bool]:
-    """Bytes and entries, were everything touched after one more checkpoint; and whether they are there."""
-    graph, trail = core.graph, core.trail
-    size = trail.cursor + _FIXED_BYTES + graph.node_count * (168 + 4 * core.dual.history_size) + 9 * graph.unary_size
-    size += 64 * graph.factor_count + 24 * graph.slot_count + 8 * graph.message_size
-    entries = trail.entry_count + graph.node_count + graph.factor_count + 1
-    has_epochs = graph.node_count <= len(trail.node_epochs) and graph.factor_count <= len(trail.factor_epochs)
-    return size, entries, has_epochs and size <= len(trail.saved) and entries <= len(trail.entries)
+def _has_room(core: Core, is_counted: bool) -> bool:
+    """Set `needed` to the bytes on the trail, were all touched after one more checkpoint. Return whether they fit."""
+    trail, active = core.trail, core.active
+    if not is_counted:
+        _note_counts(core)
+    trail.needed = trail.cursor + (active.tail - active.head) * _EFFORT_BYTES
+    _measure_all(core, 0)
+    nodes, factors = trail.counts[_NODE], trail.counts[_FACTOR]
+    has_epochs = nodes <= len(trail.node_epochs) and factors <= len(trail.factor_epochs)
+    return has_epochs and trail.needed <= len(trail.saved) and trail.entry_count + nodes + factors < len(trail.entries)
 
 
-def fit_trail(core: Core, free_ids: int = 0, nodes: int = 0, factors: int = 0, size: int = 0) -> None:
-    """Make room for the graph as it will be with this much more in it; `size` counts labels, slots and messages."""
+def fit_trail(core: Core, room: Room | None = None) -> None:
+    """Make room for the graph as it is, or as it will be."""
     trail = core.trail
-    needed, entries, enough = _room_needed(core)
-    if not enough or free_ids or nodes or factors:
-        extra = 4 * free_ids + nodes * (168 + 4 * core.dual.history_size) + 64 * factors + 24 * size
-        trail.reserve("saved", needed + extra, trail.cursor)
-        trail.reserve("entries", entries + free_ids + nodes + factors, trail.entry_count)
-        trail.reserve("node_epochs", core.graph.node_count + nodes)
-        trail.reserve("factor_epochs", core.graph.factor_count + factors)
+    trail.reserve("counts", _MODEL)
+    if room is not None:
+        trail.counts[:_MODEL] = room[:_MODEL]
+    if not _has_room(core, room is not None):
+        nodes, factors = int(trail.counts[_NODE]), int(trail.counts[_FACTOR])
+        trail.reserve("saved", trail.needed, trail.cursor)
+        trail.reserve("entries", trail.entry_count + nodes + factors + 1, trail.entry_count)
+        trail.reserve("node_epochs", nodes)
+        trail.reserve("factor_epochs", factors)
 
 
 @entry
 def _begin(core: Core) -> int:
     trail = core.trail
     trail.epoch = trail.last_epoch = trail.last_epoch + 1
-    _open_entry(trail, _CHECKPOINT, trail.epoch)
-    _copy_the_rest(core)
+    _open_entry(trail, _MODEL, trail.epoch)
+    _copy_checkpoint(core)
     return trail.epoch
 
 
@@ -191,9 +247,9 @@ def _flag(dirty: Dirty, value: int) -> None:
 
 @entry
 def _undo(core: Core, epoch: int) -> bool:
-    """Returns whether any compiled function has failed, before or since."""
-    graph, trail, incumbent = core.graph, core.trail, core.incumbent
-    nodes, factors, messages, failed = graph.node_count, graph.factor_count, graph.message_size, graph.failed_count
+    """Return whether any compiled function has failed, before or since."""
+    graph, trail, incumbent, failed = core.graph, core.trail, core.incumbent, core.graph.failed_count
+    _note_counts(core)
     _flag(core.dirty_nodes, 0)
     _flag(core.dirty_factors, 0)
     trail.restoring = 1
@@ -207,34 +263,22 @@ def _undo(core: Core, epoch: int) -> bool:
                 set_label(incumbent, record.index, incumbent.labels[record.index])
         elif record.kind == _FACTOR:
             _copy_factor(core, record.index)
-        elif record.kind == _FREE_ID:
-            _copy(trail, as_bytes(span(graph.free_ids, record.index, 1)))
         else:
-            _copy_the_rest(core)
+            _copy_checkpoint(core)
             if record.index == epoch:
                 trail.entry_count = index + 1
                 break
     trail.restoring, trail.epoch = 0, epoch
     _flag(core.dirty_nodes, 1)
     _flag(core.dirty_factors, 1)
-    _clear_additions(core, nodes, factors, messages)
-    return failed + graph.failed_count > 0
-
-
-@inline
-def _clear_additions(core: Core, nodes: int, factors: int, messages: int) -> None:
-    """Storage beyond the graph must be as new."""
-    graph, incumbent = core.graph, core.incumbent
-    span(core.dual.messages, graph.message_size, messages - graph.message_size)[:] = 0
-    for factor in range(graph.factor_count, factors):
-        core.dual.factor_heights[factor] = 0.0
-        core.forest.last_chosen[factor] = graph.factors[factor].failed = 0
-    if graph.node_count < nodes:
-        kept = 0
-        for node in span(incumbent.changed, 0, incumbent.changed_count):
-            incumbent.changed[kept], incumbent.is_changed[node] = node, node < graph.node_count
+    _clear_additions(core, 0)
+    if graph.node_count < trail.counts[_NODE]:
+        changes, kept = incumbent.changes, 0
+        for node in span(changes.nodes, 0, changes.count):
+            changes.nodes[kept], changes.flags[node] = node, node < graph.node_count
             kept += int(node < graph.node_count)
-        incumbent.changed_count = kept
+        changes.count = kept
+    return failed + graph.failed_count > 0
 
 
 def is_recording(core: Core) -> bool:
@@ -255,9 +299,9 @@ def _tidy(trail: Trail) -> None:
     """From each kept mark to the next, keep only the first copy of each thing: a rollback ends on that one."""
     trail.places[:] = [place for place in trail.places if place.mark() is not None]
     kinds, indices = (trail.entries[name][: trail.entry_count] for name in ("kind", "index"))
-    is_checkpoint = kinds == _CHECKPOINT
+    is_checkpoint = kinds == _MODEL
     marks_before = np.cumsum(is_checkpoint & np.isin(indices, [place.epoch for place in trail.places]))
-    things = (marks_before * 4 + kinds) * 2**31 + np.where(is_checkpoint, 0, indices)
+    things = (marks_before * len(Per) + kinds) * 2**31 + np.where(is_checkpoint, 0, indices)
     firsts = np.sort(np.unique(things, return_index=True)[1])
     _keep_entries(trail, firsts[marks_before[firsts] > 0])
 
@@ -293,23 +337,24 @@ class Saved(NamedTuple):
 
 def saved_records(core: Core) -> dict[str, Saved]:
     """Return all that refers to places in the graph's storage, so that `reclaim` can move what it refers to."""
-    trail = core.trail
+    trail, graph = core.trail, core.graph
     if is_recording(core):
         _tidy(trail)
     entries = trail.entries[: trail.entry_count]
-    nodes, factors, checkpoints = (entries["at"][entries["kind"] == kind] for kind in (_NODE, _FACTOR, _CHECKPOINT))
+    nodes, factors, checkpoints = (entries["at"][entries["kind"] == kind] for kind in (_NODE, _FACTOR, _MODEL))
 
     def saved(dtype: np.dtype[Any], offsets: Ints) -> Saved:
         return Saved(np.ndarray(max(len(trail.saved) + 1 - dtype.itemsize, 0), dtype, trail.saved, 0, (1,)), offsets)
 
-    orders = saved(FACTOR, factors).read()["order"]
-    slots = np.repeat(factors + FACTOR.itemsize, orders) + SLOT.itemsize * ranges(np.zeros_like(orders), orders)
+    orders = saved(graph.factors.dtype, factors).read()["order"]
+    own = [undone for undone in _UNDONE if undone.per is Per.FACTOR]
+    slots = factors + sum(size * (attrgetter(width)(core) if width else 1) for *_, size, width in own)
+    slots = np.repeat(slots, orders) + graph.slots.itemsize * ranges(np.zeros_like(orders), orders)
     return {
-        "nodes": saved(NODE, nodes),
-        "factors": saved(FACTOR, factors),
-        "slots": saved(SLOT, slots),
-        "cores": saved(Core.numbers, checkpoints),
-        "graphs": saved(Graph.numbers, checkpoints + Core.numbers.itemsize),
+        "nodes": saved(graph.nodes.dtype, nodes),
+        "factors": saved(graph.factors.dtype, factors),
+        "slots": saved(graph.slots.dtype, slots),
+        "graphs": saved(Graph.numbers, checkpoints),
     }
 
 
@@ -336,11 +381,3 @@ def rollback(core: Core, depth: int) -> None:
     del places[depth + 1 :]
     if _undo(core, places[-1].epoch):  # a failure is marked where it happens, on or off the trail
         graph.failed_count, graph.first_failed = int(graph.factors["failed"][: graph.factor_count].sum()), NONE
-
-
-@entry
-def remember_everything(core: Core) -> None:
-    for node in range(core.graph.node_count):
-        remember_node(core, node)
-    for factor in range(core.graph.factor_count):
-        remember_factor(core, factor)

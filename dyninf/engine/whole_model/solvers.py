@@ -37,9 +37,6 @@ class WholeModel:
         self._holder: WholeSolver | None = None  # of the newest messages
         self._corners = np.zeros(4)  # scratch
 
-    def __reduce__(self) -> tuple[type, tuple[Core, ThreadPool]]:
-        return WholeModel, (self._core, self._pool)
-
     def covers(self, count: int, total: int) -> bool:
         """Whether an edit of `count` out of `total` is best taken as one of everything, after `go_stale`."""
         graph = self._core.graph

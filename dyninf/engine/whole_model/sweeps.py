@@ -21,8 +21,9 @@ from dyninf.dual.packed_model import (
     sweep_block,
     write_messages,
 )
-from dyninf.dual.packed_sweeps import PackedRegion, fit_packed
+from dyninf.dual.packed_sweeps import packed_for_all
 from dyninf.engine.dirty import take_labelling
+from dyninf.engine.effort import Effort, count_round, start_afresh
 from dyninf.engine.state.core import Core
 from dyninf.engine.whole_model.scores import adopt, choose, is_proposal_better, new_scores, propose, score_run
 from dyninf.model.sums import new_sum, value_of
@@ -36,12 +37,10 @@ class WholeSweeps:
         whole = model.whole
         self._work_each = (1 + model.edge_count // self._nodes + 1) * (whole.stride + 4)  # for a node in a pass
         self._seams = Seams(model, pool.count if self._nodes >= pool.count * tuning.NODES_PER_THREAD else 1)
-        self._blocks = [PackedRegion() for _ in range(pool.count)]
+        self._blocks = [packed_for_all(core.graph) for _ in range(pool.count)]
         self._scratch = [np.zeros(whole.stride + 64, np.float32)[: whole.stride] for _ in range(pool.count)]
-        for block in self._blocks:
-            fit_packed(block, self._nodes, model.edge_count, whole.label_count, math.inf)
         pool.each(len(self._seams.views), lambda thread: prepare(model, *self._seams.cuts[thread : thread + 2]))
-        self.is_spent, self._shift, self._repeats = False, 0.0, 0
+        self.is_spent, self._effort, self._shift, self._repeats = False, Effort(), 0.0, 0
 
     def load(self, with_messages: bool) -> bool:
         """Take the core's costs, and its messages unless ours are newer. False if the costs do not suit."""
@@ -53,7 +52,7 @@ class WholeSweeps:
         if with_messages and self._core.known_nodes:
             read_messages(self._model)
         self._is_scored = self.is_spent = False
-        self._halo, self._sweeps, self._idle = tuning.WHOLE_HALO, tuning.WHOLE_SWEEPS, 0
+        start_afresh(self._effort, tuning.WHOLE_HALO, tuning.WHOLE_SWEEPS)
         return True
 
     def write_messages(self) -> None:
@@ -68,18 +67,16 @@ class WholeSweeps:
                 self._sweep(1 if self._model.edge_count < self._nodes else tuning.FIRST_WHOLE_SWEEPS)
             self._relabel_all()
         elif may_work:
-            before, seeds = core.energy - core.bound, choose(self._scores, self._halo)
-            self._sweep(self._sweeps)
+            before, seeds = core.energy - core.bound, choose(self._scores, self._effort.halo)
+            self._sweep(self._effort.sweeps)
             self._propose()
             adopt(self._scores)
             self._score()
             closed = 1 - (core.energy - core.bound) / before if 0 < before < math.inf else 0.0
-            if closed < tuning.RESISTS_BELOW:
-                self._sweeps = min(self._sweeps + self._sweeps // 2 + 1, tuning.MOST_SWEEPS)
-                self._halo = min(2 * self._halo, tuning.WIDEST_HALO)
-            self._idle = self._idle + 1 if closed < tuning.WHOLE_IDLE_GAIN else 0
+            is_idle = closed < tuning.WHOLE_IDLE_GAIN
+            sleeps = count_round(self._effort, closed, is_idle, True, tuning.PATIENCE, tuning.MOST_ROUNDS)
             few_left = gap < 0 and seeds < tuning.WHOLE_LEFTOVER * self._nodes
-            self.is_spent = self._idle >= tuning.PATIENCE or few_left or not seeds
+            self.is_spent = sleeps or few_left or not seeds
 
     @property
     def _nodes_per_thread(self) -> int:

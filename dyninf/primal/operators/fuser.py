@@ -7,12 +7,13 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Ints, Ints32, clock, entry
+from dyninf.fields import Room
 from dyninf.flow.fifo import Fifo
 from dyninf.flow.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
 from dyninf.model.graph import Graph
 from dyninf.model.sums import new_sum, value_of
 from dyninf.model.view import energy_of
-from dyninf.primal.incumbent import fit_incumbent, new_incumbent
+from dyninf.primal.incumbent import Incumbent
 from dyninf.primal.operators.ilp import ComponentSolver
 from dyninf.primal.operators.lazy_flipper import Flipper, flip
 from dyninf.primal.operators.pairwise import Pricer, take_cut
@@ -46,15 +47,18 @@ class Fuser:
         threads: int = 1,
     ) -> None:
         self.operator, self.depth, self.time_limit = operator, depth, time_limit
-        self._incumbent, self._qpbo, self._is_priced = new_incumbent(graph), Qpbo(), False
+        self._incumbent, self._qpbo, self._is_priced = Incumbent(graph=graph), Qpbo(), False
         self._incumbent.labels = labels.astype(np.int32)
-        pool = ThreadPool(1 if graph.callbacks.members else threads)  # a compiled factor notes its failures
-        self._pricer = Pricer(self._incumbent, self._qpbo.quadratic, pool)
+        self._threads = 1 if graph.callbacks.members else threads  # a compiled factor notes its failures
 
-    # The short way needs none of these three.
+    # Each operator needs only some of these.
+    @functools.cached_property
+    def _pricer(self) -> Pricer:
+        return Pricer(self._incumbent, self._qpbo.quadratic, ThreadPool(self._threads))
+
     @functools.cached_property
     def _move(self) -> Move:
-        fit_incumbent(self._incumbent, len(self.labels))
+        self._incumbent.grow(Room.of(self._incumbent.graph))
         return Move(incumbent=self._incumbent)
 
     @functools.cached_property
