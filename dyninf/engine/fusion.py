@@ -18,20 +18,28 @@ from dyninf.fields import Room
 from dyninf.flow.qpbo import Qpbo, reserve_qpbo, solve_qpbo
 from dyninf.model.sums import infinite_terms
 from dyninf.primal.bandit import DESCENT, QPBO, RESTART, grant, next_arm, record
+from dyninf.primal.incumbent import adopt
 from dyninf.primal.neighbourhoods import gather
 from dyninf.primal.operators.annealing import Annealer, anneal, fit_annealer
 from dyninf.primal.propagation import decode, propagate_at_once
 from dyninf.rng import below, uniform
 from dyninf.subproblem.elimination import carry_out
 from dyninf.subproblem.ordering import Elimination, fit_elimination, plan
-from dyninf.subproblem.problem import Move, add_candidate, add_variable, adopt, clear, fit_move
+from dyninf.subproblem.restriction import (
+    Restriction,
+    add_candidate,
+    add_variable,
+    clear,
+    fit_restriction,
+    new_restriction,
+)
 from dyninf.subproblem.tabulation import tabulate
 
 
 class Workshop(Struct):
     """Scratch for fusion."""
 
-    move: Move
+    move: Restriction
     elimination: Elimination
     annealer: Annealer
     qpbo: Qpbo
@@ -64,15 +72,15 @@ class Workshops:
 
 
 def _new_workshop(core: Core, work: int, nodes: int, labels: int, slots: int) -> Workshop:
-    move = Move(incumbent=core.incumbent)
+    move = new_restriction(core.graph)
     shop = Workshop(move=move, elimination=Elimination(), annealer=Annealer(), qpbo=Qpbo())
     variables = 2 * min(nodes, work // 100, tuning.MOST_MOVE_VARIABLES) + 64  # half for wide factors' helpers
     candidates = min(labels, 16 * variables) + variables
-    fit_move(move, variables, candidates, min(8 * slots, work // 8), work // 8 + 2**16)
-    variables, largest = len(move.variables), min(work // 8, tuning.LARGEST_MOVE_TABLE)
-    fit_elimination(shop.elimination, variables, len(move.ends), largest, work // 8)
-    fit_annealer(shop.annealer, len(move.costs), len(move.terms))
-    reserve_qpbo(shop.qpbo, variables + len(move.ends), len(move.ends), len(move.ends), 2**12)
+    fit_restriction(move, variables, candidates, min(8 * slots, work // 8), work // 8 + 2**16)
+    variables, largest = len(move.problem.variables), min(work // 8, tuning.LARGEST_MOVE_TABLE)
+    fit_elimination(shop.elimination, variables, len(move.problem.ends), largest, work // 8)
+    fit_annealer(shop.annealer, len(move.problem.costs), len(move.problem.terms))
+    reserve_qpbo(shop.qpbo, variables + len(move.problem.ends), len(move.problem.ends), len(move.problem.ends), 2**12)
     for name in ("differing", "proposed"):
         shop.reserve(name, variables)
     return shop
@@ -95,41 +103,44 @@ def fusing_everywhere(core: Core, allowance: int) -> Iterator[None]:
 def _eliminate(core: Core, shop: Workshop, largest: int, work: int) -> None:
     elimination = shop.elimination
     elimination.work = 0
-    plan(elimination, shop.move, core.near.rng, min(largest, len(elimination.joint)), work // 8)
-    carry_out(elimination, shop.move)
+    plan(elimination, shop.move.problem, core.near.rng, min(largest, len(elimination.joint)), work // 8)
+    carry_out(elimination, shop.move.problem)
     shop.work += elimination.work
 
 
 @kernel
-def _tabulate(shop: Workshop) -> bool:
+def _tabulate(core: Core, shop: Workshop) -> bool:
     move = shop.move
-    fits = tabulate(move)
-    shop.work += 10 * move.entries_needed + 40 * move.ends_needed + 20 * move.label_count
-    return fits and move.excess > 0
+    fits = tabulate(move, core.incumbent.proposal)
+    shop.work += 10 * move.entries_needed + 40 * move.ends_needed + 20 * move.problem.label_count
+    return fits and move.problem.excess > 0
 
 
 @kernel
 def _restart(core: Core, shop: Workshop, work: int) -> bool:
     """Anneal the move to another local optimum, polish that, and leave the choice between the two as the move."""
-    move, rng = shop.move, core.near.rng
-    anneal(shop.annealer, move, rng, work // 2, True)
-    shop.work += shop.annealer.work + 4 * move.table_size
+    move, problem, rng = shop.move, shop.move.problem, core.near.rng
+    anneal(shop.annealer, problem, rng, work // 2, True)
+    shop.work += shop.annealer.work + 4 * problem.table_size
     polished_by = shop.work + work // 4
     for _ in range(tuning.MOST_POLISHES):
-        if shop.work + 1000 * move.size < polished_by:
-            _eliminate(core, shop, max(work // (40 * move.size), 64), work // 8)
+        if shop.work + 1000 * problem.size < polished_by:
+            _eliminate(core, shop, max(work // (40 * problem.size), 64), work // 8)
     count = 0
-    for variable in span(move.variables, 0, move.node_count):
+    for variable in span(problem.variables, 0, move.node_count):
         if variable.choice:
-            shop.differing[count], shop.proposed[count] = variable.node, move.labels[variable.at + variable.choice]
+            shop.differing[count], shop.proposed[count] = (
+                variable.node,
+                problem.labels[variable.at + variable.choice],
+            )
             count += 1
     clear(move)
     for index in range(count):
-        add_variable(move, shop.differing[index])
+        add_variable(move, shop.differing[index], core.incumbent.labels[shop.differing[index]])
         add_candidate(move, shop.proposed[index])
-    if not _tabulate(shop):
+    if not _tabulate(core, shop):
         return False
-    for variable in span(move.variables, 0, move.node_count):
+    for variable in span(problem.variables, 0, move.node_count):
         variable.choice = variable.count - 1
     return True
 
@@ -137,7 +148,7 @@ def _restart(core: Core, shop: Workshop, work: int) -> bool:
 @kernel
 def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
     """Choose the move's size for its level of work, and solve it. False if there is nothing to adopt."""
-    near, tactic = core.near, core.bandit.arms[arm]
+    near, problem, tactic = core.near, shop.move.problem, core.bandit.arms[arm]
     work = min(tactic.work, max(core.bandit.full_allowance // tuning.FEWEST_MOVES, tactic.work // 8))
     # The work goes into many variables with small tables or few sweeps, or into fewer with more.
     work_each = tuning.VARIABLE_WORK * (work / (30 * tuning.VARIABLE_WORK) + 1) ** uniform(near.rng)
@@ -149,22 +160,28 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
     near.most_entries = work // 16
     near.negligible, near.total_gap = core.negligible, above_minima(core) if core.energy < math.inf else math.inf
     shop.move.rotation = below(near.rng, 1024)
-    gather(near, shop.move, core.scale)
+    gather(near, shop.move, core.incumbent.labels, core.scale)
     shop.work += near.work + 1000
-    if not _tabulate(shop):
+    if not _tabulate(core, shop):
         return False
     if tactic.operator == RESTART and not _restart(core, shop, work):
         return False
     if tactic.operator == QPBO:
         shop.qpbo.work = 0
-        solved = solve_qpbo(shop.qpbo, shop.move, work) >= 0
+        solved = solve_qpbo(shop.qpbo, problem, work) >= 0
         shop.work += shop.qpbo.work
         return solved
     if tactic.operator == DESCENT:
-        anneal(shop.annealer, shop.move, near.rng, shop.move.table_size + 20 * shop.move.label_count, False)
-        shop.work += shop.annealer.work + 2 * shop.move.table_size
+        anneal(
+            shop.annealer,
+            problem,
+            near.rng,
+            problem.table_size + 20 * problem.label_count,
+            False,
+        )
+        shop.work += shop.annealer.work + 2 * problem.table_size
         return True
-    largest = max(int(work / (shop.move.size + 1)) // 2, tactic.candidates**2)
+    largest = max(int(work / (problem.size + 1)) // 2, tactic.candidates**2)
     _eliminate(core, shop, largest, work)
     return True
 
@@ -177,10 +194,10 @@ def refine(core: Core, shop: Workshop, work: int) -> None:
         arm, broken = next_arm(bandit), infinite_terms(core.incumbent.energy)
         shop.work, gain = 0, 0.0
         if _make_move(core, shop, arm):
-            for variable in span(shop.move.variables, 0, shop.move.node_count):
+            for variable in span(shop.move.problem.variables, 0, shop.move.node_count):
                 if variable.choice:
                     remember_node(core, variable.node)
-            gain = adopt(shop.move) + (broken - infinite_terms(core.incumbent.energy)) * core.scale
+            gain = adopt(core.incumbent, shop.move) + (broken - infinite_terms(core.incumbent.energy)) * core.scale
         record(bandit, arm, gain, shop.work)
         core.work += shop.work
         read_sums(core)

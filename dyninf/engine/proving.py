@@ -17,7 +17,7 @@ from dyninf.model.graph import NONE
 from dyninf.model.sums import difference, value_of
 from dyninf.rng import Rng
 from dyninf.subproblem import extraction
-from dyninf.subproblem.problem import Move
+from dyninf.subproblem.problem import Subproblem
 
 _SLACK = 5e-9  # in s: the search ignores smaller gains
 _LARGEST_MESSAGE = 1e5  # in s
@@ -162,7 +162,7 @@ class Proof:
                 raise_bound(self.core, min(constant + height, self.goal - self.slack), math.inf)
             yield
 
-    def take(self, problem: Move, choices: Ints32 | None) -> None:
+    def take(self, problem: Subproblem, choices: Ints32 | None) -> None:
         if choices is not None:
             count = self.core.graph.node_count
             offer(self.core, problem.labels[problem.variables["at"][:count] + choices[:count]])

@@ -5,19 +5,19 @@ import math
 from dyninf import tuning
 from dyninf._jit import Bytes, Floats, argmin, chain, entry, inline, kernel, span
 from dyninf.model.graph import NONE
-from dyninf.subproblem.problem import Move, chosen_entry, costs_of, ends_of, table_of
+from dyninf.subproblem.problem import Subproblem, chosen_entry, costs_of, ends_of, table_of
 from dyninf.subproblem.tables import add_along, lowest_along, take_out_lowest
 
 
 @inline
-def _reaches(problem: Move, end: int, direction: int) -> bool:
+def _reaches(problem: Subproblem, end: int, direction: int) -> bool:
     """Whether the end's term has a variable further in this direction. A term's variables ascend."""
     term = problem.terms[problem.ends[end].term]
     return bool(end != (term.first_end + term.order - 1 if direction > 0 else term.first_end))
 
 
 @inline
-def _pull(problem: Move, end: int, costs: Floats, row: Floats) -> None:
+def _pull(problem: Subproblem, end: int, costs: Floats, row: Floats) -> None:
     table, stride, is_flat = table_of(problem, problem.ends[end].term), problem.ends[end].stride, True
     lowest_along(table, stride, row)
     for choice in range(len(row)):
@@ -29,7 +29,7 @@ def _pull(problem: Move, end: int, costs: Floats, row: Floats) -> None:
 
 
 @inline
-def _visit(problem: Move, variable: int, direction: int, limit: float, row: Floats) -> int:
+def _visit(problem: Subproblem, variable: int, direction: int, limit: float, row: Floats) -> int:
     costs, behind, ahead, live = costs_of(problem, variable), 0, 0, 0
     for index in chain(problem.ends, problem.variables[variable].first_end):
         ahead += int(_reaches(problem, index, direction))
@@ -51,7 +51,7 @@ def _visit(problem: Move, variable: int, direction: int, limit: float, row: Floa
 
 
 @entry
-def sweep(problem: Move, passes: int, limit: float, scratch: Floats) -> int:
+def sweep(problem: Subproblem, passes: int, limit: float, scratch: Floats) -> int:
     """Push and pull in place, killing labels that cost `limit` or more. Returns how many labels live."""
     live = 0
     for turn in range(2 * passes):
@@ -78,7 +78,7 @@ def _least_saving(table: Floats, stride: int, count: int, choice: int, best: int
 
 
 @entry
-def kill_dead_ends(problem: Move) -> int:
+def kill_dead_ends(problem: Subproblem) -> int:
     """Kill each label that its variable's cheapest one matches in every context. Returns how many live."""
     live = 0
     for variable in range(problem.size):
@@ -112,7 +112,7 @@ def _strike(table: Floats, stride: int, costs: Floats, choice: int) -> None:
 
 
 @entry
-def choose_in_turn(problem: Move, scratch: Floats) -> None:
+def choose_in_turn(problem: Subproblem, scratch: Floats) -> None:
     """Give each variable its best choice, given those before it and the best case for those after."""
     for variable in range(problem.size):
         row = span(scratch, 0, problem.variables[variable].count)
@@ -133,7 +133,7 @@ def choose_in_turn(problem: Move, scratch: Floats) -> None:
 
 
 @entry
-def widen(problem: Move, inside: Bytes, negligible: float, scratch: Floats) -> None:
+def widen(problem: Subproblem, inside: Bytes, negligible: float, scratch: Floats) -> None:
     """Add to `inside` the variables of each cost that the choices pay, and pull in the terms on its border."""
     for variable in range(problem.size):
         if costs_of(problem, variable)[problem.variables[variable].choice] > negligible:

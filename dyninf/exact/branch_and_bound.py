@@ -5,13 +5,13 @@ import math
 from dyninf._jit import Ints32
 from dyninf.exact.node import Node, Shared
 from dyninf.rng import Rng
-from dyninf.subproblem.problem import Move
+from dyninf.subproblem.problem import Subproblem
 
 
 class BranchAndBound:
     """Looks for the cheapest choices of a problem under `limit`, to within `slack`."""
 
-    def __init__(self, problem: Move, limit: float, slack: float, rng: Rng) -> None:
+    def __init__(self, problem: Subproblem, limit: float, slack: float, rng: Rng) -> None:
         self.shared = Shared(problem, rng)
         self.root = Node(self.shared, problem, problem.costs, None, limit, slack, 0)
         self.stack = [self.root]

@@ -5,11 +5,11 @@ import math
 from dyninf import tuning
 from dyninf._jit import Floats, chain, entry, lowest, span, where
 from dyninf.model.graph import NONE
-from dyninf.subproblem.problem import Move, chosen_entry, costs_of, table_of
+from dyninf.subproblem.problem import Subproblem, chosen_entry, costs_of, table_of
 
 
 @entry
-def branching_variable(problem: Move, costs: Floats, gap: float) -> int:
+def branching_variable(problem: Subproblem, costs: Floats, gap: float) -> int:
     """Of those with a choice left in `costs`, the one whose terms bear most on the gap; NONE if none has."""
     best, best_score = NONE, -math.inf
     for variable in range(problem.size):
@@ -27,7 +27,7 @@ def branching_variable(problem: Move, costs: Floats, gap: float) -> int:
 
 
 @entry
-def kill_part(problem: Move, costs: Floats, variable: int, sparing_best: bool) -> float:
+def kill_part(problem: Subproblem, costs: Floats, variable: int, sparing_best: bool) -> float:
     """Split a variable's live labels by cost, and kill one part in `costs`. Returns the other's least cost."""
     own = costs_of(problem, variable)
     row, live = span(costs, problem.variables[variable].at, len(own)), 0

@@ -15,7 +15,7 @@ from dyninf.rng import Rng
 from dyninf.subproblem.components import Components, split
 from dyninf.subproblem.elimination import choose_backwards, fill_buckets, take_steps
 from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_elimination, plan
-from dyninf.subproblem.problem import Move, cost_of_choices
+from dyninf.subproblem.problem import Subproblem, cost_of_choices
 from dyninf.subproblem.shrinking import Cutter, cut, remainder
 from dyninf.subproblem.tables import bytes_of, choices_of, pass_work
 
@@ -35,7 +35,7 @@ def _lift_part(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
     return np.where(inside, choices, others)
 
 
-def _lift_eliminated(elimination: Elimination, problem: Move, choices: Ints32) -> Ints32:
+def _lift_eliminated(elimination: Elimination, problem: Subproblem, choices: Ints32) -> Ints32:
     choices_of(problem)[:] = choices
     choose_backwards(elimination, problem)
     return choices_of(problem).copy()
@@ -44,7 +44,7 @@ def _lift_eliminated(elimination: Elimination, problem: Move, choices: Ints32) -
 class Shared:
     """What all nodes of one search use: scratch, random numbers and the count of work."""
 
-    def __init__(self, problem: Move, rng: Rng) -> None:
+    def __init__(self, problem: Subproblem, rng: Rng) -> None:
         self.rng, self.cutter, self.planner, self.work = rng, Cutter(), Elimination(partial=1), 0
         self.components = Components()
         self.scratch = np.empty(int(problem.variables["count"][: problem.size].max(initial=0)))
@@ -56,7 +56,7 @@ class Node:
     def __init__(
         self,
         shared: Shared,
-        source: Move,
+        source: Subproblem,
         costs: Floats,
         variables: Ints32 | None,
         limit: float,
@@ -76,7 +76,7 @@ class Node:
         self.shrink(source, costs, variables, 0.0)
         self.steps = self.solve()
 
-    def shrink(self, source: Move, costs: Floats, variables: Ints32 | None, excess: float) -> None:
+    def shrink(self, source: Subproblem, costs: Floats, variables: Ints32 | None, excess: float) -> None:
         variables = np.arange(source.size, dtype=np.int32) if variables is None else variables
         self.problem, others = cut(self.shared.cutter, source, costs, variables)
         self.problem.excess += excess

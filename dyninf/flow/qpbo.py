@@ -16,7 +16,7 @@ from dyninf.flow.maxflow import SINK, SearchTrees, fit_search, mirror_trees, new
 from dyninf.flow.network import Network, add_edge, ends_of, fit_network, set_vertex
 from dyninf.flow.reduction import PAIR, Quadratic, fit_quadratic, measure_reduction, reduce_move
 from dyninf.model.graph import NONE
-from dyninf.subproblem.problem import Move
+from dyninf.subproblem.problem import Subproblem
 
 UNFINISHED, NO_ROOM = -1, -2
 OPEN = 2  # a verdict, beside 0 and 1
@@ -38,7 +38,7 @@ class Qpbo(Struct):
         super().__init__(**{"quadratic": Quadratic(), "network": network, "search": new_search(network)} | fields)
 
 
-def fit_qpbo(qpbo: Qpbo, move: Move) -> None:
+def fit_qpbo(qpbo: Qpbo, move: Subproblem) -> None:
     """Make room for a move that has been tabulated."""
     reserve_qpbo(qpbo, *measure_reduction(move))
 
@@ -58,7 +58,7 @@ def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
 
 
 @entry
-def solve_qpbo(qpbo: Qpbo, move: Move, most_work: int) -> int:
+def solve_qpbo(qpbo: Qpbo, move: Subproblem, most_work: int) -> int:
     """Set the persistent choices, and the others to 0. Returns how many others there are.
 
     Or changes nothing, and returns UNFINISHED if the work ran out, or NO_ROOM if `fit_qpbo` is due.
@@ -69,7 +69,7 @@ def solve_qpbo(qpbo: Qpbo, move: Move, most_work: int) -> int:
 
 
 @entry
-def start_qpbo(qpbo: Qpbo, move: Move) -> bool:
+def start_qpbo(qpbo: Qpbo, move: Subproblem) -> bool:
     """Build the network for `resume_qpbo`. False if `fit_qpbo` is due."""
     quadratic = qpbo.quadratic
     unknowns, pairs, products, largest = measure_reduction(move)
@@ -144,7 +144,7 @@ def _add_edge(qpbo: Qpbo, first: int, second: int, capacity: float, flow: float)
 
 
 @entry
-def resume_qpbo(qpbo: Qpbo, move: Move, most_work: int) -> int:
+def resume_qpbo(qpbo: Qpbo, move: Subproblem, most_work: int) -> int:
     """Go on after `start_qpbo`, or after this returned UNFINISHED. Returns as `solve_qpbo` does."""
     if not cut_network(qpbo, most_work):
         return UNFINISHED

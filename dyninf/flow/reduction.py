@@ -11,7 +11,7 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, highest, inline, kernel, span
 from dyninf.model.graph import NONE
-from dyninf.subproblem.problem import Move, ends_of, table_of
+from dyninf.subproblem.problem import Subproblem, ends_of, table_of
 
 _ROUNDING = 2.0**-50  # of a table's costs: a smaller coefficient is what their differences left over
 
@@ -39,7 +39,7 @@ class Quadratic(Struct):
 
 
 @entry
-def measure_reduction(move: Move) -> tuple[int, int, int, int]:
+def measure_reduction(move: Subproblem) -> tuple[int, int, int, int]:
     """At most how many unknowns, pairs and products `reduce_move` makes, and its largest table."""
     unknowns, pairs, products, largest = move.size, move.term_count, 0, 0
     if move.end_count > 2 * move.term_count:
@@ -81,7 +81,7 @@ def expand_pair(neither: float, second: float, first: float, both: float) -> tup
 
 
 @inline
-def reduce_move(quadratic: Quadratic, move: Move, products: int) -> None:
+def reduce_move(quadratic: Quadratic, move: Subproblem, products: int) -> None:
     """`products` is as `measure_reduction` gave it."""
     quadratic.size = quadratic.pair_count = quadratic.product_count = 0
     for variable in span(move.variables, 0, move.size):

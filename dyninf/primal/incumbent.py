@@ -2,11 +2,12 @@
 
 import math
 
-from dyninf._jit import Bytes, Ints, Ints32, chain, inline, kernel, span
+from dyninf._jit import Bytes, Ints, Ints32, chain, entry, inline, kernel, span
 from dyninf.fields import Per, State, derived, lasting, reference, scratch, unrecorded
 from dyninf.model.graph import Graph, last_labels, node_cost, slots_of
 from dyninf.model.potentials import factor_cost
 from dyninf.model.sums import add_term, compensated, new_sum
+from dyninf.subproblem.restriction import Restriction
 
 # Both are shares of the sizes of the differences added up.
 _TIE = 2.0**-50  # a smaller gain may come from the rounding of the user's costs
@@ -57,6 +58,14 @@ def set_label(incumbent: Incumbent, node: int, label: int) -> None:
     if not changes.flags[node]:
         changes.flags[node], changes.nodes[changes.count] = 1, node
         changes.count += 1
+
+
+@entry
+def adopt(incumbent: Incumbent, move: Restriction) -> float:
+    """Take each connected group of the move's choices that improves the labelling, and return the finite gain."""
+    for variable in span(move.problem.variables, 0, move.node_count):
+        incumbent.proposal[variable.node] = move.problem.labels[variable.at + variable.choice]
+    return adopt_proposal(incumbent, span(move.nodes, 0, move.node_count))
 
 
 @kernel

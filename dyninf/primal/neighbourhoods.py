@@ -8,7 +8,7 @@ from dyninf.dual.scores import factor_gap, node_gap
 from dyninf.fields import State, lasting, reference, scratch
 from dyninf.model.graph import is_decided, last_node, slots_of
 from dyninf.rng import Rng, below, uniform
-from dyninf.subproblem.problem import Move, add_candidate, add_variable, clear
+from dyninf.subproblem.restriction import Restriction, add_candidate, add_variable, clear
 
 # Generators: the labels with the lowest beliefs; one label for all; a neighbour's label, or one close by.
 BELIEVED, EXPANSION, NEARBY = range(3)
@@ -65,10 +65,10 @@ def _nearby_label(near: Neighbourhood, labels: Ints32, node: int) -> int:
 
 
 @kernel
-def _add_believed(near: Neighbourhood, move: Move, node: int, wanted: int, blur: float) -> None:
+def _add_believed(near: Neighbourhood, move: Restriction, labels: Ints32, node: int, wanted: int, blur: float) -> None:
     belief = load_belief(near.dual, node)
     useless_above = lowest(belief) + near.total_gap
-    belief[move.incumbent.labels[node]] = math.inf
+    belief[labels[node]] = math.inf
     for label in range(len(belief)):
         if belief[label] > useless_above:
             belief[label] = math.inf
@@ -84,58 +84,59 @@ def _add_believed(near: Neighbourhood, move: Move, node: int, wanted: int, blur:
 
 
 @kernel
-def _add_node(near: Neighbourhood, move: Move, node: int, blur: float) -> None:
+def _add_node(near: Neighbourhood, move: Restriction, labels: Ints32, node: int, blur: float) -> None:
     graph = near.dual.graph
-    add_variable(move, node)
+    add_variable(move, node, labels[node])
     if near.generator == BELIEVED:
-        _add_believed(near, move, node, near.most_candidates - 1, blur)
+        _add_believed(near, move, labels, node, near.most_candidates - 1, blur)
     elif near.generator == NEARBY:
         for _ in range(near.most_candidates - 1):
-            add_candidate(move, _nearby_label(near, move.incumbent.labels, node))
+            add_candidate(move, _nearby_label(near, labels, node))
     else:
         if near.alpha < 0:
-            near.alpha = _nearby_label(near, move.incumbent.labels, node)
+            near.alpha = _nearby_label(near, labels, node)
             if uniform(near.rng) < 0.7:
-                _add_believed(near, move, node, 1, blur)
-                near.alpha = move.labels[move.label_count - 1]
+                _add_believed(near, move, labels, node, 1, blur)
+                near.alpha = move.problem.labels[move.problem.label_count - 1]
         if near.alpha < graph.nodes[node].count:
             add_candidate(move, near.alpha)
-    count = move.variables[move.size - 1].count
+    count = move.problem.variables[move.problem.size - 1].count
     for own_slot in chain(graph.slots, graph.nodes[node].first_link):
         others = 1.0
         for slot in slots_of(graph, graph.slots[own_slot].factor):
             variable = move.variable_of[graph.slots[slot].node]
             if variable and slot != own_slot:
-                others *= move.variables[variable - 1].count
+                others *= move.problem.variables[variable - 1].count
         order = graph.factors[graph.slots[own_slot].factor].order
         near.entries += int(min(others * (count - 1), 2.0**12 * count)) + order
 
 
 @inline
-def _has_room(near: Neighbourhood, move: Move) -> bool:
-    fits = move.label_count + near.most_candidates <= len(move.labels) and move.size < len(move.variables)
-    return fits and move.size < near.most_variables and near.entries < near.most_entries
+def _has_room(near: Neighbourhood, move: Restriction) -> bool:
+    problem = move.problem
+    fits = problem.label_count + near.most_candidates <= len(problem.labels) and problem.size < len(problem.variables)
+    return fits and problem.size < near.most_variables and near.entries < near.most_entries
 
 
 @kernel
-def _grow_ball(near: Neighbourhood, move: Move, seed: int, blur: float) -> None:
-    graph, head = near.dual.graph, move.size
+def _grow_ball(near: Neighbourhood, move: Restriction, labels: Ints32, seed: int, blur: float) -> None:
+    graph, head = near.dual.graph, move.problem.size
     stop = head + near.ball_size
-    _add_node(near, move, seed, blur)
-    while head < move.size:
+    _add_node(near, move, labels, seed, blur)
+    while head < move.problem.size:
         for own_slot in chain(graph.slots, graph.nodes[move.nodes[head]].first_link):
             for slot in slots_of(graph, graph.slots[own_slot].factor):
-                if move.size >= stop or not _has_room(near, move):
+                if move.problem.size >= stop or not _has_room(near, move):
                     return
                 node = graph.slots[slot].node
                 if not move.variable_of[node] and not is_decided(graph, node):
-                    _add_node(near, move, node, blur)
+                    _add_node(near, move, labels, node, blur)
                 near.work += 3
         head += 1
 
 
 @kernel
-def gather(near: Neighbourhood, move: Move, scale: float) -> None:
+def gather(near: Neighbourhood, move: Restriction, labels: Ints32, scale: float) -> None:
     """Fill the move with balls around the next seeds that have a gap."""
     clear(move)
     near.alpha, near.entries, near.work = -1, 0, 0
@@ -148,6 +149,6 @@ def gather(near: Neighbourhood, move: Move, scale: float) -> None:
         near.next_seed = (near.next_seed + 1) % len(seeds)
         seed = seeds[near.next_seed]
         if not move.variable_of[seed]:
-            gap = _gap_around(near, move.incumbent.labels, seed)
+            gap = _gap_around(near, labels, seed)
             if gap > near.negligible:
-                _grow_ball(near, move, seed, blur_share * (gap if gap < math.inf else scale))
+                _grow_ball(near, move, labels, seed, blur_share * (gap if gap < math.inf else scale))

@@ -2,18 +2,18 @@
 
 from dyninf._jit import Bytes, Ints32, Struct, chain, entry, kernel, span
 from dyninf.model.graph import NONE
-from dyninf.subproblem.problem import Move, costs_of, ends_of, keep_term, stage_end, start_variable
+from dyninf.subproblem.problem import Subproblem, costs_of, ends_of, keep_term, stage_end, start_variable
 
 
 class Components(Struct):
-    component: Move  # its variables have no nodes
+    component: Subproblem  # its variables have no nodes
     members: Ints32  # the open variables, component by component
     starts: Ints32  # of each component in `members`, and the end of the last
     count: int
     rank: Ints32  # of each variable within its component, or NONE
 
 
-def split(components: Components, move: Move, is_open: Bytes) -> None:
+def split(components: Components, move: Subproblem, is_open: Bytes) -> None:
     """Sets `members`, `starts` and `count`."""
     for name in ("members", "starts", "rank"):
         components.reserve(name, move.size + 1, 0)
@@ -21,7 +21,7 @@ def split(components: Components, move: Move, is_open: Bytes) -> None:
 
 
 @entry
-def _find_components(components: Components, move: Move, is_open: Bytes) -> None:
+def _find_components(components: Components, move: Subproblem, is_open: Bytes) -> None:
     for variable in range(move.size):
         components.rank[variable] = NONE
     head = stop = components.count = components.starts[0] = 0
@@ -46,7 +46,7 @@ def _members_of(components: Components, index: int) -> Ints32:
 
 
 @entry
-def cut_out(components: Components, move: Move, index: int) -> None:
+def cut_out(components: Components, move: Subproblem, index: int) -> None:
     """Make `components.component` the component with this index, at the move's choices. It needs the move's room."""
     component = components.component
     component.size = component.label_count = component.term_count = component.end_count = component.table_size = 0
@@ -60,7 +60,7 @@ def cut_out(components: Components, move: Move, index: int) -> None:
 
 
 @kernel
-def _copy_term(components: Components, move: Move, term: int, leader: int) -> None:
+def _copy_term(components: Components, move: Subproblem, term: int, leader: int) -> None:
     """Its slice over the open variables, if `leader` is the first of them."""
     component, ends, order, entries = components.component, ends_of(move, term), 0, 1
     for end in ends:
@@ -88,7 +88,7 @@ def _copy_term(components: Components, move: Move, term: int, leader: int) -> No
 
 
 @entry
-def paste(components: Components, move: Move, index: int) -> None:
+def paste(components: Components, move: Subproblem, index: int) -> None:
     """Give the move the choices of the component that was cut out."""
     for variable in _members_of(components, index):
         move.variables[variable].choice = components.component.variables[components.rank[variable]].choice

@@ -9,11 +9,11 @@ from dyninf._jit import Floats, Ints32, argmin, chain, entry, inline, kernel, lo
 from dyninf.model.graph import NONE
 from dyninf.rng import Rng
 from dyninf.subproblem.ordering import HELD, WAITING, Elimination, plan
-from dyninf.subproblem.problem import Move, costs_of, ends_of
+from dyninf.subproblem.problem import Subproblem, costs_of, ends_of
 
 
 @entry
-def eliminate(elimination: Elimination, move: Move, rng: Rng, largest: int) -> bool:
+def eliminate(elimination: Elimination, move: Subproblem, rng: Rng, largest: int) -> bool:
     """Improve the move's choices. Returns whether they are now optimal: no variable was held."""
     plan(elimination, move, rng, largest, len(elimination.results) - move.size)
     carry_out(elimination, move)
@@ -40,7 +40,7 @@ def _earlier(elimination: Elimination, best: int, variable: int) -> int:
 
 
 @kernel
-def _open_part(elimination: Elimination, move: Move, index: int, variable: int) -> Floats:
+def _open_part(elimination: Elimination, move: Subproblem, index: int, variable: int) -> Floats:
     """A table of the variable's bucket, at the held choices. Sets the strides of the variable and its scope."""
     vertices, part = elimination.vertices, elimination.parts[index]
     for other in scope_of(elimination, variable):
@@ -60,7 +60,7 @@ def _open_part(elimination: Elimination, move: Move, index: int, variable: int) 
 
 
 @entry
-def carry_out(elimination: Elimination, move: Move) -> None:
+def carry_out(elimination: Elimination, move: Subproblem) -> None:
     """Follow the plan. `results` must hold its `entries`, and `joint` its largest table."""
     fill_buckets(elimination, move)
     take_steps(elimination, move, 2**62)
@@ -68,7 +68,7 @@ def carry_out(elimination: Elimination, move: Move) -> None:
 
 
 @entry
-def fill_buckets(elimination: Elimination, move: Move) -> None:
+def fill_buckets(elimination: Elimination, move: Subproblem) -> None:
     for variable in range(move.size):
         if elimination.vertices[variable].step == WAITING:
             elimination.vertices[variable].step = move.size
@@ -82,7 +82,7 @@ def fill_buckets(elimination: Elimination, move: Move) -> None:
 
 
 @entry
-def take_steps(elimination: Elimination, move: Move, work: int) -> None:
+def take_steps(elimination: Elimination, move: Subproblem, work: int) -> None:
     vertices, started = elimination.vertices, elimination.work
     while elimination.done < elimination.steps and elimination.work - started < work:
         variable = elimination.order[elimination.done]
@@ -102,13 +102,13 @@ def take_steps(elimination: Elimination, move: Move, work: int) -> None:
 
 
 @entry
-def choose_backwards(elimination: Elimination, move: Move) -> None:
+def choose_backwards(elimination: Elimination, move: Subproblem) -> None:
     for step in range(elimination.steps - 1, -1, -1):
         _choose(elimination, move, elimination.order[step])
 
 
 @inline
-def _axes_needed(elimination: Elimination, move: Move, index: int) -> int:
+def _axes_needed(elimination: Elimination, move: Subproblem, index: int) -> int:
     """How many leading axes of the scope hold all of a part's other variables."""
     vertices, source, axes = elimination.vertices, elimination.parts[index].source, 0
     if source < 0:
@@ -121,7 +121,7 @@ def _axes_needed(elimination: Elimination, move: Move, index: int) -> int:
 
 
 @inline
-def _add_part(elimination: Elimination, move: Move, index: int, variable: int, size: int) -> None:
+def _add_part(elimination: Elimination, move: Subproblem, index: int, variable: int, size: int) -> None:
     """Add a part to the joint table, which has only the axes that the part needs so far."""
     vertices, offsets, table = elimination.vertices, elimination.offsets, _open_part(elimination, move, index, variable)
     offsets[0], filled, run = 0, 1, 1  # the part is constant along a run
@@ -149,7 +149,7 @@ def _add_part(elimination: Elimination, move: Move, index: int, variable: int, s
 
 
 @kernel
-def _minimise_out(elimination: Elimination, move: Move, variable: int, result: Floats) -> None:
+def _minimise_out(elimination: Elimination, move: Subproblem, variable: int, result: Floats) -> None:
     """The joint table grows an axis at a time, and takes each part while it is smallest."""
     vertices, costs, size = elimination.vertices, costs_of(move, variable), len(result)
     joint, scope, parts = elimination.joint, scope_of(elimination, variable), elimination.parts
@@ -177,7 +177,7 @@ def _minimise_out(elimination: Elimination, move: Move, variable: int, result: F
 
 
 @kernel
-def _choose(elimination: Elimination, move: Move, variable: int) -> None:
+def _choose(elimination: Elimination, move: Subproblem, variable: int) -> None:
     """Its best choice, given those eliminated after it. Adds the bucket to the variable's costs in `joint`."""
     vertices, record = elimination.vertices, move.variables[variable]
     costs = span(elimination.joint, 0, record.count)

@@ -26,7 +26,7 @@ from dyninf.dual.scores import height_above_origin
 from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.model.potentials import POTTS, TABLE, factor_cost
 from dyninf.model.sums import add_term, new_sum
-from dyninf.subproblem.problem import Move, costs_of, keep_term, stage_end, start_variable
+from dyninf.subproblem.problem import Subproblem, costs_of, keep_term, stage_end, start_variable
 from dyninf.subproblem.shrinking import spread_labels
 from dyninf.subproblem.tables import add_along, new_problem, take_out_lowest
 
@@ -84,7 +84,7 @@ def measure(dual: Dual, live: Bytes, labels: Ints32, largest_message: float) -> 
     return extraction
 
 
-def start(extraction: Extraction) -> Move:
+def start(extraction: Extraction) -> Subproblem:
     """A problem with a variable for each node, to pass to `add_factors` until that returns True."""
     variables = len(extraction.counts) + extraction.helpers
     problem = new_problem(
@@ -149,7 +149,7 @@ def _measure(extraction: Extraction) -> None:
 
 
 @entry
-def _add_nodes(extraction: Extraction, problem: Move) -> None:
+def _add_nodes(extraction: Extraction, problem: Subproblem) -> None:
     graph = extraction.dual.graph
     for node in range(graph.node_count):
         record, at = graph.nodes[node], problem.label_count
@@ -173,7 +173,7 @@ def _settle_row(extraction: Extraction, row: Floats, node: int) -> None:
 
 
 @entry
-def add_factors(extraction: Extraction, problem: Move, work: int) -> bool:
+def add_factors(extraction: Extraction, problem: Subproblem, work: int) -> bool:
     graph = extraction.dual.graph
     while extraction.next_factor < graph.factor_count:
         if work < 0:
@@ -195,12 +195,12 @@ def add_factors(extraction: Extraction, problem: Move, work: int) -> bool:
 
 
 @inline
-def _labels_of(problem: Move, variable: int) -> Ints32:
+def _labels_of(problem: Subproblem, variable: int) -> Ints32:
     return span(problem.labels, problem.variables[variable].at, problem.variables[variable].count)
 
 
 @inline
-def _add_table(extraction: Extraction, problem: Move, factor: int, table: Floats) -> None:
+def _add_table(extraction: Extraction, problem: Subproblem, factor: int, table: Floats) -> None:
     graph, order, free = extraction.dual.graph, 0, NONE
     record = graph.factors[factor]
     last = record.first_slot + record.order - 1
@@ -234,7 +234,7 @@ def _add_table(extraction: Extraction, problem: Move, factor: int, table: Floats
 
 
 @kernel
-def _add_messages(extraction: Extraction, problem: Move, factor: int, table: Floats) -> None:
+def _add_messages(extraction: Extraction, problem: Subproblem, factor: int, table: Floats) -> None:
     graph, stride, most = extraction.dual.graph, len(table), extraction.largest_message
     for slot in slots_of(graph, factor):
         node, message = graph.slots[slot].node, message_at(extraction.dual, slot)
@@ -251,7 +251,7 @@ def _add_messages(extraction: Extraction, problem: Move, factor: int, table: Flo
 
 
 @kernel
-def _add_chain(extraction: Extraction, problem: Move, factor: int) -> None:
+def _add_chain(extraction: Extraction, problem: Subproblem, factor: int) -> None:
     """A helper for each node of a Potts factor says whether any up to it differs from the first."""
     graph = extraction.dual.graph
     record = graph.factors[factor]

@@ -14,7 +14,7 @@ import numpy as np
 
 from dyninf._jit import Row, clock
 from dyninf.model.arrays import ranges, starts_of
-from dyninf.subproblem.problem import Move, cost_of_choices
+from dyninf.subproblem.problem import Subproblem, cost_of_choices
 
 _START_COST = 2.0**20  # what the choices cost in HiGHS's units: its tolerances are absolute
 _GAP = 1e-6  # in those units
@@ -22,7 +22,7 @@ _OPTIONS = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap
 _GRACE_SECONDS = 0.1
 
 
-def solve_program(move: Move, seconds: float = math.inf) -> None:
+def solve_program(move: Subproblem, seconds: float = math.inf) -> None:
     """Improve the choices of a tabulated move, with any candidate counts. HiGHS starts from them."""
     deadline, start_cost = clock() + seconds, cost_of_choices(move)
     if start_cost == 0 or seconds <= 0:  # no cost of a move is negative
@@ -49,7 +49,7 @@ def solve_program(move: Move, seconds: float = math.inf) -> None:
             variables["choice"] = choices
 
 
-def _constraints(move: Move) -> tuple[Any, Row]:
+def _constraints(move: Subproblem) -> tuple[Any, Row]:
     """The matrix, and the columns that are 1 at the move's choices.
 
     Columns are the candidates, then the entries of the tables. A variable's candidates add up to 1; then,

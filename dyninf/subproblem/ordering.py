@@ -9,7 +9,7 @@ from dyninf import tuning
 from dyninf._jit import Floats, Ints32, Records, Struct, argmin, chain, entry, inline, kernel, lowest, span
 from dyninf.model.graph import NONE
 from dyninf.rng import Rng, uniform
-from dyninf.subproblem.problem import Move, ends_of
+from dyninf.subproblem.problem import Subproblem, ends_of
 
 MOST_VARIABLES = 2**16  # picking the next one scans a 64th of them
 _BLOCK = 64
@@ -108,7 +108,7 @@ def _set_priority(elimination: Elimination, variable: int, priority: float) -> N
 
 
 @kernel
-def _rate(elimination: Elimination, move: Move, rng: Rng, variable: int, largest: int) -> None:
+def _rate(elimination: Elimination, move: Subproblem, rng: Rng, variable: int, largest: int) -> None:
     """First those that add the fewest links. Of those too large, first the one best held: the most linked."""
     vertices, links = elimination.vertices, elimination.links
     degree, size = _stamp_neighbours(elimination, variable), float(move.variables[variable].count)
@@ -132,7 +132,7 @@ def _rate(elimination: Elimination, move: Move, rng: Rng, variable: int, largest
 
 
 @kernel
-def _link_terms(elimination: Elimination, move: Move) -> None:
+def _link_terms(elimination: Elimination, move: Subproblem) -> None:
     elimination.link_count = elimination.stamp = elimination.held_count = 0
     for variable in range(move.size):
         vertex = elimination.vertices[variable]
@@ -152,7 +152,7 @@ def _link_terms(elimination: Elimination, move: Move) -> None:
 
 
 @entry
-def plan(elimination: Elimination, move: Move, rng: Rng, largest: int, most_entries: int) -> None:
+def plan(elimination: Elimination, move: Subproblem, rng: Rng, largest: int, most_entries: int) -> None:
     """Choose the order, and the variables to hold. Sets `held_count` and `entries`."""
     vertices, links = elimination.vertices, elimination.links
     blocks = span(elimination.block_priorities, 0, (move.size + _BLOCK - 1) // _BLOCK)

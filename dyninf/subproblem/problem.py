@@ -1,9 +1,7 @@
-"""A move: the small problem that is left when some nodes may take a few candidate labels each.
+"""A small discrete problem: variables with a few candidate labels each, and terms with dense tables.
 
-All other nodes keep the incumbent's label. Every fusion operator works on this one form: it
-reads the finite tables, and changes each variable's `choice`. Choice 0 is the incumbent's.
-
-    clear(move); for each node: add_variable, add_candidate...; tabulate; an operator; adopt
+Every fusion operator and the exact search work on this one form. A solver reads the costs and
+answers by setting each variable's `choice`, which is an index into its candidates.
 """
 
 from typing import Annotated
@@ -12,7 +10,6 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints32, Records, Struct, entry, inline, span
 from dyninf.model.graph import NONE
-from dyninf.primal.incumbent import Incumbent, adopt_proposal
 
 VARIABLE = np.dtype(
     [
@@ -28,13 +25,9 @@ TERM = np.dtype([("at", np.int64), ("entries", np.int64), ("first_end", np.int32
 END = np.dtype([("variable", np.int32), ("term", np.int32), ("stride", np.int32), ("next", np.int32)])
 
 
-class Move(Struct):
-    incumbent: Incumbent
+class Subproblem(Struct):
     variables: Annotated[Records, VARIABLE]
     size: int
-    nodes: Ints32  # of the variables that have one: they come first
-    node_count: int
-    variable_of: Ints32  # of every node of the graph: its variable plus 1, or 0
     labels: Ints32
     costs: Floats  # of each candidate, with all factors that hold no other variable
     label_count: int
@@ -48,121 +41,82 @@ class Move(Struct):
 
     excess: float  # the cost of choice 0 throughout; each table's lowest entry is 0
     penalty: float  # the highest cost, which stands for inf
-    rotation: int  # where in a scope the variables that stay free begin, if not all can
-    widest_narrowed: int  # the highest order of such a factor
-    # What `tabulate` last needed, at most.
-    helpers_needed: int
-    ends_needed: int
-    entries_needed: int
 
 
-def fit_move(move: Move, variables: int, candidates: int, ends: int = 0, entries: int = 0) -> None:
-    """Make room for this much, and for what `tabulate` last asked for. The variables so far are kept."""
-    move.reserve("variable_of", len(move.incumbent.labels))
-    for name in ("variables", "nodes"):
-        move.reserve(name, variables + move.helpers_needed)
-    for name in ("labels", "costs"):
-        move.reserve(name, candidates + 2 * move.helpers_needed)
-    ends = max(ends, move.ends_needed)
-    move.reserve("ends", ends, 0)
-    move.reserve("terms", ends // 2 + 1, 0)
-    move.reserve("tables", max(entries, move.entries_needed), 0)
-
-
-@entry
-def clear(move: Move) -> None:
-    for node in span(move.nodes, 0, move.node_count):
-        move.variable_of[node] = 0
-    move.widest_narrowed = 0
-    move.size = move.node_count = move.label_count = move.term_count = move.end_count = move.table_size = 0
+def reserve_problem(problem: Subproblem, variables: int, candidates: int, ends: int, entries: int) -> None:
+    """Make room for this much. The variables so far are kept, and the terms are not."""
+    problem.reserve("variables", variables)
+    problem.reserve("labels", candidates)
+    problem.reserve("costs", candidates)
+    problem.reserve("ends", ends, 0)
+    problem.reserve("terms", ends // 2 + 1, 0)
+    problem.reserve("tables", entries, 0)
 
 
 @inline
-def start_variable(move: Move, node: int, count: int) -> None:
-    variable = move.variables[move.size]
-    variable.node, variable.at, variable.count = node, move.label_count, count
+def clear_problem(problem: Subproblem) -> None:
+    problem.size = problem.label_count = problem.term_count = problem.end_count = problem.table_size = 0
+
+
+@inline
+def start_variable(problem: Subproblem, node: int, count: int) -> None:
+    variable = problem.variables[problem.size]
+    variable.node, variable.at, variable.count = node, problem.label_count, count
     variable.first_end, variable.choice = NONE, 0
-    move.size += 1
-    move.label_count += count
+    problem.size += 1
+    problem.label_count += count
 
 
 @inline
-def add_variable(move: Move, node: int) -> None:
-    move.labels[move.label_count], move.nodes[move.size] = move.incumbent.labels[node], node
-    start_variable(move, node, 1)
-    move.variable_of[node] = move.node_count = move.size
+def costs_of(problem: Subproblem, variable: int) -> Floats:
+    return span(problem.costs, problem.variables[variable].at, problem.variables[variable].count)
 
 
 @inline
-def add_candidate(move: Move, label: int) -> None:
-    """One more label for the newest variable, unless it has it already."""
-    variable = move.variables[move.size - 1]
-    for known in span(move.labels, variable.at, variable.count):
-        if known == label:
-            return
-    move.labels[move.label_count] = label
-    move.label_count += 1
-    variable.count += 1
+def table_of(problem: Subproblem, term: int) -> Floats:
+    return span(problem.tables, problem.terms[term].at, problem.terms[term].entries)
 
 
 @inline
-def costs_of(move: Move, variable: int) -> Floats:
-    return span(move.costs, move.variables[variable].at, move.variables[variable].count)
+def ends_of(problem: Subproblem, term: int) -> Records:
+    return span(problem.ends, problem.terms[term].first_end, problem.terms[term].order)
 
 
 @inline
-def table_of(move: Move, term: int) -> Floats:
-    return span(move.tables, move.terms[term].at, move.terms[term].entries)
-
-
-@inline
-def ends_of(move: Move, term: int) -> Records:
-    return span(move.ends, move.terms[term].first_end, move.terms[term].order)
-
-
-@inline
-def chosen_entry(move: Move, term: int) -> int:
-    """Where the variables' choices point in `move.tables`."""
-    at = move.terms[term].at
-    for end in ends_of(move, term):
-        at += end.stride * move.variables[end.variable].choice
+def chosen_entry(problem: Subproblem, term: int) -> int:
+    """Where the variables' choices point in `problem.tables`."""
+    at = problem.terms[term].at
+    for end in ends_of(problem, term):
+        at += end.stride * problem.variables[end.variable].choice
     return int(at)
 
 
 @entry
-def cost_of_choices(move: Move) -> float:
+def cost_of_choices(problem: Subproblem) -> float:
     total = 0.0
-    for variable in span(move.variables, 0, move.size):
-        total += move.costs[variable.at + variable.choice]
-    for term in range(move.term_count):
-        total += move.tables[chosen_entry(move, term)]
+    for variable in span(problem.variables, 0, problem.size):
+        total += problem.costs[variable.at + variable.choice]
+    for term in range(problem.term_count):
+        total += problem.tables[chosen_entry(problem, term)]
     return total
 
 
 @inline
-def stage_end(move: Move, position: int, variable: int) -> None:
-    move.ends[move.end_count + position].variable = variable
+def stage_end(problem: Subproblem, position: int, variable: int) -> None:
+    problem.ends[problem.end_count + position].variable = variable
 
 
 @inline
-def keep_term(move: Move, order: int, entries: int) -> None:
+def keep_term(problem: Subproblem, order: int, entries: int) -> None:
     """Link in the staged ends, and the table written after the last one."""
-    term = move.terms[move.term_count]
-    term.at, term.entries, term.first_end, term.order = move.table_size, entries, move.end_count, order
+    term = problem.terms[problem.term_count]
+    term.at, term.entries, term.first_end, term.order = problem.table_size, entries, problem.end_count, order
     stride = 1
-    for index in range(move.end_count + order - 1, move.end_count - 1, -1):
-        end = move.ends[index]
-        variable = move.variables[end.variable]
-        end.term, end.stride, end.next, variable.first_end = move.term_count, stride, variable.first_end, index
+    for index in range(problem.end_count + order - 1, problem.end_count - 1, -1):
+        end = problem.ends[index]
+        variable = problem.variables[end.variable]
+        end.term, end.stride, end.next, variable.first_end = problem.term_count, stride, variable.first_end, index
         stride *= variable.count
-    move.term_count += 1
-    move.end_count += order
-    move.table_size += entries
-
-
-@entry
-def adopt(move: Move) -> float:
-    """Give the incumbent each connected group of choices that improves it; returns the finite gain."""
-    for variable in span(move.variables, 0, move.node_count):
-        move.incumbent.proposal[variable.node] = move.labels[variable.at + variable.choice]
-    return adopt_proposal(move.incumbent, span(move.nodes, 0, move.node_count))
+    problem.term_count += 1
+    problem.end_count += order
+    problem.table_size += entries

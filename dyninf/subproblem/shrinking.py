@@ -9,7 +9,7 @@ from dyninf._jit import Floats, Ints32, Records, Struct, argmin, chain, entry, i
 from dyninf.model.graph import NONE
 from dyninf.subproblem.elimination import scope_of
 from dyninf.subproblem.ordering import Elimination
-from dyninf.subproblem.problem import Move, costs_of, ends_of, keep_term, stage_end, start_variable, table_of
+from dyninf.subproblem.problem import Subproblem, costs_of, ends_of, keep_term, stage_end, start_variable, table_of
 from dyninf.subproblem.tables import new_problem, normalise
 
 _IMAGE = np.dtype(
@@ -35,7 +35,7 @@ class Cutter(Struct):
     largest: int
 
 
-def cut(cutter: Cutter, source: Move, costs: Floats, variables: Ints32) -> tuple[Move, Ints32]:
+def cut(cutter: Cutter, source: Subproblem, costs: Floats, variables: Ints32) -> tuple[Subproblem, Ints32]:
     """The problem on those of `variables` that have several live labels in `costs`, and the choices of the others.
 
     `variables` must ascend. Terms that reach outside them are left out. The copy's `excess` starts from 0.
@@ -51,7 +51,9 @@ def cut(cutter: Cutter, source: Move, costs: Floats, variables: Ints32) -> tuple
 
 
 @entry
-def _measure(cutter: Cutter, source: Move, costs: Floats, variables: Ints32, choices: Ints32, terms: Ints32) -> int:
+def _measure(
+    cutter: Cutter, source: Subproblem, costs: Floats, variables: Ints32, choices: Ints32, terms: Ints32
+) -> int:
     cutter.labels = cutter.ends = cutter.entries = term_count = 0
     cutter.largest = 1
     for image in span(cutter.images, 0, source.size):
@@ -85,7 +87,13 @@ def _measure(cutter: Cutter, source: Move, costs: Floats, variables: Ints32, cho
 
 @entry
 def _copy(
-    cutter: Cutter, source: Move, costs: Floats, variables: Ints32, choices: Ints32, terms: Ints32, target: Move
+    cutter: Cutter,
+    source: Subproblem,
+    costs: Floats,
+    variables: Ints32,
+    choices: Ints32,
+    terms: Ints32,
+    target: Subproblem,
 ) -> None:
     for variable in variables:
         record, image = source.variables[variable], cutter.images[variable]
@@ -109,7 +117,7 @@ def _copy(
 
 
 @inline
-def _copy_term(cutter: Cutter, source: Move, term: int, choices: Ints32, target: Move) -> None:
+def _copy_term(cutter: Cutter, source: Subproblem, term: int, choices: Ints32, target: Subproblem) -> None:
     table, order, base, rarest = table_of(source, term), cutter.orders[term], 0, NONE
     for end in ends_of(source, term):
         image = cutter.images[end.variable]
@@ -152,7 +160,7 @@ def spread_labels(offsets: Ints32, filled: int, labels: Ints32, stride: int) -> 
 
 
 @inline
-def _covering_term(cutter: Cutter, target: Move, variable: int, term: int) -> int:
+def _covering_term(cutter: Cutter, target: Subproblem, variable: int, term: int) -> int:
     for index in chain(target.ends, target.variables[variable].first_end):
         shared = 0
         for end in ends_of(target, target.ends[index].term):
@@ -163,7 +171,7 @@ def _covering_term(cutter: Cutter, target: Move, variable: int, term: int) -> in
 
 
 @kernel
-def _new_term(cutter: Cutter, source: Move, term: int, target: Move) -> int:
+def _new_term(cutter: Cutter, source: Subproblem, term: int, target: Subproblem) -> int:
     """A table of zeros, its variables in ascending order."""
     order, entries, staged = 0, 1, span(target.ends, target.end_count, cutter.orders[term])
     for end in ends_of(source, term):
@@ -181,7 +189,7 @@ def _new_term(cutter: Cutter, source: Move, term: int, target: Move) -> int:
     return target.term_count - 1
 
 
-def remainder(elimination: Elimination, source: Move) -> Move:
+def remainder(elimination: Elimination, source: Subproblem) -> Subproblem:
     """What a partial elimination leaves, on the same variables: those eliminated have one live label."""
     ends = source.end_count + int(elimination.vertices["scope_size"][elimination.order[: elimination.steps]].sum())
     entries = source.table_size + elimination.filled if elimination.steps < source.size else 0
@@ -191,7 +199,7 @@ def remainder(elimination: Elimination, source: Move) -> Move:
 
 
 @entry
-def _copy_remainder(elimination: Elimination, source: Move, target: Move) -> None:
+def _copy_remainder(elimination: Elimination, source: Subproblem, target: Subproblem) -> None:
     for variable in range(source.size):
         start_variable(target, variable, source.variables[variable].count)
         target.variables[variable].choice = source.variables[variable].choice

@@ -1,4 +1,4 @@
-"""The form that the search works on: a `Move` whose tables may hold +inf, and are changed in place.
+"""The form that the search works on: a `Subproblem` whose tables may hold +inf, and are changed in place.
 
 No cost is negative, and `excess` is the constant taken out of them, so it is a lower bound. As nothing
 cancels, rounding changes a labelling's cost only in proportion to its own height above that bound.
@@ -11,11 +11,11 @@ import math
 import numpy as np
 
 from dyninf._jit import Floats, Ints32, entry, inline, kernel, lowest, minimum, span
-from dyninf.subproblem.problem import END, TERM, VARIABLE, Move, costs_of, table_of
+from dyninf.subproblem.problem import END, TERM, VARIABLE, Subproblem, costs_of, table_of
 
 
-def new_problem(variables: int, labels: int, ends: int, entries: int) -> Move:
-    return Move(
+def new_problem(variables: int, labels: int, ends: int, entries: int) -> Subproblem:
+    return Subproblem(
         variables=np.empty(variables, VARIABLE),
         labels=np.empty(labels, np.int32),
         costs=np.empty(labels),
@@ -25,16 +25,16 @@ def new_problem(variables: int, labels: int, ends: int, entries: int) -> Move:
     )
 
 
-def bytes_of(problem: Move) -> int:
+def bytes_of(problem: Subproblem) -> int:
     rows = problem.variables, problem.labels, problem.costs, problem.terms, problem.ends, problem.tables
     return 4096 + sum(row.nbytes for row in rows)
 
 
-def pass_work(problem: Move) -> int:
+def pass_work(problem: Subproblem) -> int:
     return 4 * problem.table_size + 40 * problem.end_count + 40 * problem.size
 
 
-def choices_of(problem: Move) -> Ints32:
+def choices_of(problem: Subproblem) -> Ints32:
     """A view."""
     choices: Ints32 = problem.variables["choice"][: problem.size]
     return choices
@@ -94,7 +94,7 @@ def take_out_lowest(row: Floats) -> float:
 
 
 @entry
-def normalise(problem: Move) -> None:
+def normalise(problem: Subproblem) -> None:
     for variable in range(problem.size):
         problem.excess += take_out_lowest(costs_of(problem, variable))
     for term in range(problem.term_count):

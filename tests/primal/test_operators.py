@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 import dyninf
 from dyninf.flow.qpbo import NO_ROOM, UNFINISHED, Qpbo, fit_qpbo, solve_qpbo
+from dyninf.primal.incumbent import adopt
 from dyninf.primal.operators.fuser import OPERATORS, Fuser
 from dyninf.subproblem.integer_program import solve_program
-from dyninf.subproblem.problem import adopt, cost_of_choices
+from dyninf.subproblem.problem import cost_of_choices
 from tests.support import strategies
 from tests.support.oracle import Factor, Potential, Problem
 
@@ -53,7 +54,7 @@ def after_qpbo(model):
     unlabelled = fuser._cut(np.inf)
     is_open = fuser._qpbo.is_open[: model.n_nodes].astype(bool)
     assert unlabelled == is_open.sum()
-    return fuser, fuser._move.variables["choice"][: model.n_nodes], is_open
+    return fuser, fuser._move.problem.variables["choice"][: model.n_nodes], is_open
 
 
 @given(moves(), st.sampled_from(OPERATORS))
@@ -158,16 +159,16 @@ def test_highs_finds_the_optimum_of_any_move(move):
     first, *others = inputs.astype(np.int32)
     fuser = Fuser(problem.model()._graph, first)
     fuser._span(others)
-    solve_program(fuser._move)
-    adopt(fuser._move)
+    solve_program(fuser._move.problem)
+    adopt(fuser._incumbent, fuser._move)
     assert fuser.energy == pytest.approx(best_in_move(problem, inputs))
 
 
 def test_highs_cut_short_is_never_worse():
     fuser = Fuser(frustrated(70, 2).model()._graph, np.zeros(70, np.int32))
     fuser._span([np.ones(70, np.int32)])
-    solve_program(fuser._move, 0.2)
-    assert cost_of_choices(fuser._move) <= fuser._move.excess + 1e-9
+    solve_program(fuser._move.problem, 0.2)
+    assert cost_of_choices(fuser._move.problem) <= fuser._move.problem.excess + 1e-9
 
 
 @given(moves(strategies.PLAIN, most=3), st.integers(1, 4))
@@ -225,7 +226,7 @@ def test_with_no_time_the_best_input_comes_back(operator):
 
 
 def test_qpbo_changes_nothing_without_work_or_room():
-    move = after_qpbo(binary_problem(0).model())[0]._move
+    move = after_qpbo(binary_problem(0).model())[0]._move.problem
     move.variables["choice"], qpbo = 1, Qpbo()
     assert solve_qpbo(qpbo, move, 10**9) == NO_ROOM
     fit_qpbo(qpbo, move)

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 import dyninf
 from dyninf._jit import entry
+from dyninf.primal.incumbent import adopt
 from dyninf.rng import new_rng
 from dyninf.subproblem.elimination import eliminate
 from dyninf.subproblem.ordering import Elimination, fit_elimination
-from dyninf.subproblem.problem import Move, add_candidate, add_variable, adopt, fit_move
+from dyninf.subproblem.restriction import add_candidate, add_variable, fit_restriction, new_restriction
 from dyninf.subproblem.tabulation import tabulate
 from tests.support import checks, strategies
 from tests.support.oracle import Factor, Potential, Problem
@@ -24,23 +25,23 @@ def solve_with_all_labels(problem, largest):
     engine.solve(time_limit=0)
     incumbent = engine._core.incumbent
     labels, size = incumbent.labels[: len(problem.counts)], (len(problem.counts), sum(problem.counts))
-    before, move, elimination = problem.energy(labels), Move(incumbent=incumbent), Elimination()
-    fit_move(move, *size)
-    free_every_node(move)
-    if not tabulate(move):
-        fit_move(move, *size)
-        assert tabulate(move)
-    fit_elimination(elimination, move.size, move.end_count, max(largest, 4), 10**6)
-    exact = eliminate(elimination, move, new_rng(0), largest)
-    adopt(move)
+    before, move, elimination = problem.energy(labels), new_restriction(incumbent.graph), Elimination()
+    fit_restriction(move, *size)
+    free_every_node(move, labels)
+    if not tabulate(move, incumbent.proposal):
+        fit_restriction(move, *size)
+        assert tabulate(move, incumbent.proposal)
+    fit_elimination(elimination, move.problem.size, move.problem.end_count, max(largest, 4), 10**6)
+    exact = eliminate(elimination, move.problem, new_rng(0), largest)
+    adopt(incumbent, move)
     return before, problem.energy(labels), exact
 
 
 @entry
-def free_every_node(move):
-    graph = move.incumbent.graph
+def free_every_node(move, labels):
+    graph = move.graph
     for node in range(graph.node_count):
-        add_variable(move, node)
+        add_variable(move, node, labels[node])
         for label in range(graph.nodes[node].count):
             add_candidate(move, label)
 

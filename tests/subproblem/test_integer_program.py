@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dyninf.primal.incumbent import adopt
 from dyninf.primal.operators.fuser import Fuser
 from dyninf.subproblem import integer_program as program
-from dyninf.subproblem.problem import adopt
 from tests.primal.test_operators import frustrated
 
 ROOT = Path(__file__).parents[2]
@@ -35,8 +35,8 @@ highspy.Highs.run = stuck
 def fused(seed=0, seconds=np.inf):
     fuser = Fuser(frustrated(6, 2, seed).model()._graph, np.zeros(6, np.int32))
     fuser._span([np.ones(6, np.int32)])
-    program.solve_program(fuser._move, seconds)
-    adopt(fuser._move)
+    program.solve_program(fuser._move.problem, seconds)
+    adopt(fuser._incumbent, fuser._move)
     return fuser.energy
 
 

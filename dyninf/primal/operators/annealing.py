@@ -5,7 +5,7 @@ import math
 from dyninf import tuning
 from dyninf._jit import Floats, Ints, Struct, chain, inline, kernel, span
 from dyninf.rng import Rng, uniform
-from dyninf.subproblem.problem import Move, chosen_entry, ends_of
+from dyninf.subproblem.problem import Subproblem, chosen_entry, ends_of
 
 
 class Annealer(Struct):
@@ -20,13 +20,13 @@ def fit_annealer(annealer: Annealer, candidates: int, terms: int) -> None:
 
 
 @inline
-def _slice_start(move: Move, entry: int, end: int) -> int:
+def _slice_start(move: Subproblem, entry: int, end: int) -> int:
     """Where the term's costs for one end's candidates start, the other ends staying as at `entry`."""
     return int(entry - move.ends[end].stride * move.variables[move.ends[end].variable].choice)
 
 
 @kernel
-def _prepare(annealer: Annealer, move: Move) -> tuple[float, float]:
+def _prepare(annealer: Annealer, move: Subproblem) -> tuple[float, float]:
     """Fills the fields. Returns a small step and a large one: means of the variables' cheapest and dearest."""
     fields = span(annealer.fields, 0, move.label_count)
     fields[:] = span(move.costs, 0, len(fields))
@@ -49,7 +49,7 @@ def _prepare(annealer: Annealer, move: Move) -> tuple[float, float]:
 
 
 @inline
-def _change(annealer: Annealer, move: Move, index: int, choice: int) -> None:
+def _change(annealer: Annealer, move: Subproblem, index: int, choice: int) -> None:
     variable, tables, fields = move.variables[index], move.tables, annealer.fields
     for own in chain(move.ends, variable.first_end):
         term, shift = move.ends[own].term, move.ends[own].stride * (choice - variable.choice)
@@ -67,7 +67,7 @@ def _change(annealer: Annealer, move: Move, index: int, choice: int) -> None:
 
 
 @kernel
-def anneal(annealer: Annealer, move: Move, rng: Rng, work: int, heated: bool) -> None:
+def anneal(annealer: Annealer, move: Subproblem, rng: Rng, work: int, heated: bool) -> None:
     """Cool from a random temperature, or else only descend. The temperature follows the work done."""
     (small_step, large_step), fields = _prepare(annealer, move), annealer.fields
     coolest = tuning.COOLEST_START * small_step

@@ -13,11 +13,19 @@ from dyninf.flow.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo
 from dyninf.model.graph import Graph
 from dyninf.model.sums import new_sum, value_of
 from dyninf.model.view import energy_of
-from dyninf.primal.incumbent import Incumbent
+from dyninf.primal.incumbent import Incumbent, adopt
 from dyninf.primal.operators.ilp import ComponentSolver
 from dyninf.primal.operators.lazy_flipper import Flipper, flip
 from dyninf.primal.operators.pairwise import Pricer, take_cut
-from dyninf.subproblem.problem import Move, add_candidate, add_variable, adopt, clear, cost_of_choices, fit_move
+from dyninf.subproblem.problem import cost_of_choices
+from dyninf.subproblem.restriction import (
+    Restriction,
+    add_candidate,
+    add_variable,
+    clear,
+    fit_restriction,
+    new_restriction,
+)
 from dyninf.subproblem.tabulation import tabulate
 from dyninf.threads import ThreadPool
 
@@ -57,9 +65,9 @@ class Fuser:
         return Pricer(self._incumbent, self._qpbo.quadratic, ThreadPool(self._threads))
 
     @functools.cached_property
-    def _move(self) -> Move:
+    def _move(self) -> Restriction:
         self._incumbent.grow(Room.of(self._incumbent.graph))
-        return Move(incumbent=self._incumbent)
+        return new_restriction(self._incumbent.graph)
 
     @functools.cached_property
     def _flipper(self) -> Flipper:
@@ -67,7 +75,7 @@ class Fuser:
 
     @functools.cached_property
     def _components(self) -> ComponentSolver:
-        return ComponentSolver(self._move, self._flipper)
+        return ComponentSolver(self._move.problem, self._flipper)
 
     @property
     def labels(self) -> Ints32:
@@ -121,20 +129,20 @@ class Fuser:
         move, inputs, idle = self._move, [self.labels.copy(), *others], 0
         while clock() < deadline and self._span(others):
             if self.operator == "lazy":
-                flip(self._flipper, move, self.depth, deadline)
+                flip(self._flipper, move.problem, self.depth, deadline)
             elif self.operator == "qpbo":
                 self._cut(deadline)
-            elif move.variables["count"][: move.size].max() > 2:
-                self._components.solve(np.ones(move.size, np.uint8), deadline)
+            elif move.problem.variables["count"][: move.problem.size].max() > 2:
+                self._components.solve(np.ones(move.problem.size, np.uint8), deadline)
             elif self._cut(deadline) > 0:
                 self._components.solve(self._qpbo.is_open, deadline)
             energy = self._incumbent.energy.copy()
-            adopt(move)
+            adopt(self._incumbent, move)
             gained = _is_better(self._incumbent.energy, energy)
             idle = 0 if gained else idle + 1
             if move.widest_narrowed > idle:  # other nodes of a wide factor get their turn
                 move.rotation += 1
-            elif not (gained and cost_of_choices(move) < _COLLAPSE * move.excess):
+            elif not (gained and cost_of_choices(move.problem) < _COLLAPSE * move.problem.excess):
                 break
             others = inputs
 
@@ -159,19 +167,19 @@ class Fuser:
         self._total()  # `adopt` keeps it current from here
         self._incumbent.proposal[:nodes] = self.labels
         clear(move)
-        fit_move(move, *room)
-        _add_differences(move, np.concatenate(others), len(others))
-        while not tabulate(move):
-            fit_move(move, *room)
-        return move.size > 0
+        fit_restriction(move, *room)
+        _add_differences(move, self._incumbent.labels, np.concatenate(others), len(others))
+        while not tabulate(move, self._incumbent.proposal):
+            fit_restriction(move, *room)
+        return move.problem.size > 0
 
     def _cut(self, deadline: float) -> int:
         """QPBO. Returns how many variables it left open, or a negative number if time ran out."""
-        fit_qpbo(self._qpbo, self._move)
-        start_qpbo(self._qpbo, self._move)
+        fit_qpbo(self._qpbo, self._move.problem)
+        start_qpbo(self._qpbo, self._move.problem)
         unlabelled = -1
         while unlabelled < 0 and clock() < deadline:
-            unlabelled = resume_qpbo(self._qpbo, self._move, tuning.LONGEST_CALL_WORK)
+            unlabelled = resume_qpbo(self._qpbo, self._move.problem, tuning.LONGEST_CALL_WORK)
         return unlabelled
 
 
@@ -182,12 +190,12 @@ def _is_better(total: Ints, other: Ints) -> bool:
 
 
 @entry
-def _add_differences(move: Move, labellings: Ints32, count: int) -> None:
-    nodes = move.incumbent.graph.node_count
+def _add_differences(move: Restriction, labels: Ints32, labellings: Ints32, count: int) -> None:
+    nodes = move.graph.node_count
     for node in range(nodes):
         for index in range(count):
             label = labellings[index * nodes + node]
-            if label != move.incumbent.labels[node]:
+            if label != labels[node]:
                 if not move.variable_of[node]:
-                    add_variable(move, node)
+                    add_variable(move, node, labels[node])
                 add_candidate(move, label)

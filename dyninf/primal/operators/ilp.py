@@ -10,21 +10,21 @@ from dyninf.subproblem.components import Components, cut_out, paste, split
 from dyninf.subproblem.elimination import eliminate
 from dyninf.subproblem.integer_program import solve_program
 from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_elimination
-from dyninf.subproblem.problem import Move, fit_move
+from dyninf.subproblem.problem import Subproblem, reserve_problem
 
 
 class ComponentSolver:
     """Keeps its buffers from one move to the next."""
 
-    def __init__(self, move: Move, flipper: Flipper) -> None:
-        self._move, self._components = move, Components(component=Move(incumbent=move.incumbent))
+    def __init__(self, move: Subproblem, flipper: Flipper) -> None:
+        self._move, self._components = move, Components(component=Subproblem())
         self._elimination, self._rng, self._flipper = Elimination(), new_rng(0), flipper
 
     def solve(self, is_open: Bytes, deadline: float) -> None:
         """Improve the choices of the open variables: given the time, to their optimum under the others."""
         move, components = self._move, self._components
         split(components, move, is_open)
-        fit_move(components.component, move.size, move.label_count, move.end_count, move.table_size)
+        reserve_problem(components.component, move.size, move.label_count, move.end_count, move.table_size)
         largest = max(tuning.COMPONENT_LARGEST_TABLE, int(move.variables["count"][: move.size].max(initial=0)))
         fit_elimination(
             self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.COMPONENT_ENTRIES
@@ -49,7 +49,7 @@ class ComponentSolver:
 
 @entry
 def _eliminate_components(
-    components: Components, move: Move, elimination: Elimination, rng: Rng, is_solved: Bytes, first: int
+    components: Components, move: Subproblem, elimination: Elimination, rng: Rng, is_solved: Bytes, first: int
 ) -> int:
     """Returns the component to go on from. One that is too tangled still gains."""
     stop = elimination.work + tuning.LONGEST_CALL_WORK

@@ -12,7 +12,7 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, chain, clock, entry, inline, kernel, span
 from dyninf.flow.fifo import Fifo, put, take
-from dyninf.subproblem.problem import Move, chosen_entry, ends_of
+from dyninf.subproblem.problem import Subproblem, chosen_entry, ends_of
 
 _REAL_GAIN = 2.0**-44  # of the sizes of the differences added up; less may be rounding
 _IDLE, _QUEUED, _IN_REACH = range(3)
@@ -40,7 +40,7 @@ class Flipper(Struct):
     work: int
 
 
-def flip(flipper: Flipper, move: Move, depth: int, deadline: float) -> None:
+def flip(flipper: Flipper, move: Subproblem, depth: int, deadline: float) -> None:
     """Improve the move's choices, by small sets first. The helper of a wide Potts factor counts as a member."""
     flipper.queue.reserve("items", move.size + 1, 0)
     for name, size in (("states", move.size), ("reach", move.size), ("entries", move.term_count)):
@@ -56,7 +56,7 @@ def flip(flipper: Flipper, move: Move, depth: int, deadline: float) -> None:
 
 
 @entry
-def _queue_all(flipper: Flipper, move: Move) -> None:
+def _queue_all(flipper: Flipper, move: Subproblem) -> None:
     flipper.queue.front = flipper.queue.back = flipper.height = 0
     for variable in range(move.size):
         flipper.states[variable] = _QUEUED
@@ -66,7 +66,7 @@ def _queue_all(flipper: Flipper, move: Move) -> None:
 
 
 @entry
-def _search(flipper: Flipper, move: Move, depth: int, most_work: int) -> bool:
+def _search(flipper: Flipper, move: Subproblem, depth: int, most_work: int) -> bool:
     """Returns whether no set of up to `depth` variables gains any more."""
     levels, stop = flipper.levels, flipper.work + most_work
     while flipper.work < stop:
@@ -104,13 +104,13 @@ def _search(flipper: Flipper, move: Move, depth: int, most_work: int) -> bool:
 
 
 @inline
-def _step(move: Move, variable: int, shift: int) -> int:
+def _step(move: Subproblem, variable: int, shift: int) -> int:
     record = move.variables[variable]
     return int(shift if record.choice + shift < record.count else shift - record.count)
 
 
 @inline
-def _shift_entries(flipper: Flipper, move: Move, variable: int, step: int) -> None:
+def _shift_entries(flipper: Flipper, move: Subproblem, variable: int, step: int) -> None:
     for end in chain(move.ends, move.variables[variable].first_end):
         flipper.entries[move.ends[end].term] += step * move.ends[end].stride
 
@@ -123,7 +123,7 @@ def _push_level(flipper: Flipper, position: int, stop: int, change: float, size:
 
 
 @inline
-def _pop_level(flipper: Flipper, move: Move) -> None:
+def _pop_level(flipper: Flipper, move: Subproblem) -> None:
     flipper.height -= 1
     kept = 0
     if flipper.height:
@@ -135,7 +135,7 @@ def _pop_level(flipper: Flipper, move: Move) -> None:
 
 
 @inline
-def _reach_from(flipper: Flipper, move: Move, variable: int, stop: int) -> int:
+def _reach_from(flipper: Flipper, move: Subproblem, variable: int, stop: int) -> int:
     for own in chain(move.ends, move.variables[variable].first_end):
         for end in ends_of(move, move.ends[own].term):
             flipper.work += 6
@@ -154,7 +154,7 @@ def _queue(flipper: Flipper, variable: int) -> None:
 
 
 @kernel
-def _accept(flipper: Flipper, move: Move) -> None:
+def _accept(flipper: Flipper, move: Subproblem) -> None:
     for variable in span(flipper.reach, 0, flipper.levels[flipper.height - 1].stop):
         flipper.states[variable] = _IDLE
     for level in span(flipper.levels, 0, flipper.height):

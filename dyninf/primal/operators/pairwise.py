@@ -3,7 +3,7 @@
     Pricer.pose; cut the network; take_cut
 
 This is the short way for a move that is pairwise, and whose costs are finite and alike in size.
-Any other move is declined, and goes through `Move`.
+Any other move is declined, and goes through `Subproblem`.
 """
 
 import math
