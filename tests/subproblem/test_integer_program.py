@@ -107,7 +107,7 @@ def test_an_abandoned_run_neither_holds_up_the_exit_nor_outlives_it(stuck, sent)
     folder = stuck(f"os.kill(os.getppid(), {sent:d})")
     code = f"""
 import signal, sys
-from tests.primal.test_program import fused
+from tests.subproblem.test_integer_program import fused
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.path.insert(0, {str(folder)!r})
 try:
