@@ -1,8 +1,8 @@
 """The one place that knows Numba: its options, its cache, and the types that kernels work on.
 
 Kernels are plain Python over NumPy arrays, and run as such under ``NUMBA_DISABLE_JIT=1``.
-Compiled, they differ in three ways: they cannot allocate, an index is never negative and is
-checked only under ``NUMBA_BOUNDSCHECK=1``, and arithmetic on rows fuses into one vector loop.
+Compiled, they cannot allocate, their indices are not checked, and arithmetic on rows fuses into
+one vector loop. "The compiler layer" in docs/architecture.md gives the rules.
 """
 
 from dyninf._jit.callbacks import Callback, Callbacks, call, callback_of, stack_row

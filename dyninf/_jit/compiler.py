@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import inspect
 import signal
 import threading
 import time
@@ -19,8 +20,12 @@ from numba.extending import lower_builtin
 from dyninf._jit.cache import cache_for
 from dyninf._jit.pipeline import EntryCompiler, KernelCompiler
 from dyninf._jit.rows import RowType
+from dyninf._jit.structs import Struct
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba would truncate whatever else it is handed for these types. Arrays and structs are checked as they are unboxed.
+_ACCEPTED = {types.int64: (int, np.integer, np.bool_), types.boolean: (bool, np.bool_)}
 
 
 def _widened(numba_type: Any) -> Any:
@@ -107,32 +112,44 @@ def _while_compiling() -> Iterator[None]:
         raise KeyboardInterrupt
 
 
-def _type_of(value: Any) -> Any:
+def _type_of(value: Any, parameter: inspect.Parameter) -> Any:
+    """A number has the type of its annotation, if it has one. Anything else has the type of its first value."""
+    if parameter.annotation in (bool, int, float):
+        value = parameter.annotation()
     if isinstance(value, np.ndarray):
         return RowType(numba.from_dtype(value.dtype))
-    return _widened(numba.typeof(value))
+    numba_type = types.float64 if isinstance(value, np.floating) else _widened(numba.typeof(value))
+    if numba_type not in (types.boolean, types.int64, types.float64) and not isinstance(value, Struct):
+        raise TypeError(f"kernel expects a number, an array or a struct as {parameter.name}")
+    return numba_type
 
 
 def entry(function: Function) -> Function:
     """A kernel that Python can call too. It is compiled on first use, cached, and frees the GIL.
 
     It takes numbers, `Struct`s and contiguous 1-D arrays, and returns numbers or nothing. The
-    first call fixes its one signature, so every caller must pass the same types.
+    first call fixes its one signature, and an argument that does not fit it raises `TypeError`.
     """
     if numba.config.DISABLE_JIT:
         return function
     machine_code = None
+    checks: list[tuple[int, tuple[type, ...]]] = []
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal machine_code
+        nonlocal machine_code, checks
         if machine_code is None:
             options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
             dispatcher = numba.njit(_nrt=False, pipeline_class=EntryCompiler, **options)(function)
             dispatcher._cache = cache_for(function)
             call.dispatcher = dispatcher  # type: ignore[attr-defined]  # owns the machine code
+            signature = tuple(map(_type_of, arguments, inspect.signature(function).parameters.values()))
+            checks = [(position, _ACCEPTED[kind]) for position, kind in enumerate(signature) if kind in _ACCEPTED]
             with _while_compiling():
-                machine_code = dispatcher.compile(tuple(map(_type_of, arguments)))
+                machine_code = dispatcher.compile(signature)
+        for position, accepted in checks:
+            if not isinstance(arguments[position], accepted):
+                raise TypeError(f"kernel expects {accepted[0].__name__}, not {arguments[position]!r:.60}")
         return machine_code(*arguments)
 
     _make_callable_from_kernels(call, function, inlined=False)

@@ -3,7 +3,7 @@
 In a kernel ``out[:] = minimum(source - low, cap)`` builds no temporary: the right side is a
 formula, evaluated a vector at a time when it is assigned or reduced. Rows here are a node's
 labels, too short for LLVM's own vectoriser, which also will not reduce floats. All rows of a
-formula must be as long as its first.
+formula must be equally long.
 """
 
 import math
@@ -11,13 +11,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, errors, types
 from numba.core.typing.templates import signature
 from numba.extending import lower_builtin, models, register_model
 
-from dyninf._jit.rows import INDEX, Row, RowType, _check_range, pack, typed
+from dyninf._jit.rows import INDEX, Row, RowType, pack, raise_if, typed
 
 _VECTOR_BITS = 512  # LLVM splits a vector that is wider than the machine's
 _LANE = ir.IntType(32)
@@ -56,7 +57,7 @@ def argmin(formula: Row) -> int:
 class FormulaType(types.Type):
     def __init__(self, operation: str, operands: tuple[Any, ...]) -> None:
         self.operation, self.operands = operation, operands
-        super().__init__(f"{operation}{operands}")
+        super().__init__(f"formula:{operation}{operands}")
 
 
 @register_model(FormulaType)
@@ -69,11 +70,24 @@ def _is_vector(numba_type: Any) -> bool:
     return isinstance(numba_type, RowType | FormulaType)
 
 
-def _float_bits(numba_type: Any) -> int:
-    """A formula is computed in the widest precision among its rows."""
+def holds_unread_rows(numba_type: Any) -> bool:
+    """Whether this is a formula over rows, or holds one. The name of a tuple or an iterator has those of its items."""
+    return "formula:" in numba_type.name and "row(" in numba_type.name
+
+
+def _rows_in(numba_type: Any) -> list[RowType]:
     if isinstance(numba_type, FormulaType):
-        return max(map(_float_bits, numba_type.operands))
-    return int(numba_type.dtype.bitwidth) if isinstance(numba_type, RowType) else 32
+        return [row for operand in numba_type.operands for row in _rows_in(operand)]
+    return [numba_type] if isinstance(numba_type, RowType) else []
+
+
+def _precision(*operands: Any) -> Any:
+    """A formula is computed in the widest precision among its rows, and in float64 if it has none."""
+    _check_operands(*operands)
+    dtypes = {row.dtype for operand in operands for row in _rows_in(operand)}
+    if not dtypes <= {types.float32, types.float64}:
+        raise errors.TypingError("a formula takes only rows of floats")
+    return types.float32 if dtypes == {types.float32} else types.float64
 
 
 def _length(builder: Any, numba_type: Any, value: Any) -> Any:
@@ -93,9 +107,9 @@ class _Loop:
 
     def __init__(self, context: Any, builder: Any, length: Any, *operands: Any) -> None:
         self.context, self.builder, self.length = context, builder, length
-        bits = max(map(_float_bits, operands))
-        self.scalar = types.float64 if bits == 64 else types.float32
-        self.widest = self.lanes = _VECTOR_BITS // bits
+        self.scalar = _precision(*operands)
+        self.widest = self.lanes = _VECTOR_BITS // self.scalar.bitwidth
+        self.target: Any = None  # the row that is assigned to, if any
         self.start: Any = None
 
     @property
@@ -133,8 +147,21 @@ class _Loop:
         single = self.builder.insert_element(empty, scalar, _LANE(0))
         return self.builder.shuffle_vector(single, empty, ir.VectorType(_LANE, self.lanes)(None))
 
+    def _check(self, length: Any, data: Any = None) -> None:
+        """Under bounds checks, refuse an operand of another length, or one that the loop overwrites before reading."""
+        if not numba.config.BOUNDSCHECK:
+            return
+        builder = self.builder
+        raise_if(self.context, builder, builder.icmp_signed("!=", length, self.length), "rows of unequal length")
+        if data is not None and self.target is not None:
+            start, stop, target = (
+                builder.ptrtoint(address, INDEX)
+                for address in (data, builder.gep(data, [length]), builder.extract_value(self.target, 0))
+            )
+            inside = builder.and_(builder.icmp_unsigned("<", start, target), builder.icmp_unsigned("<", target, stop))
+            raise_if(self.context, builder, inside, "a target that starts inside an operand")
+
     def _locate(self, row_type: RowType, row: Any) -> tuple[Any, Any]:
-        _check_range(self.context, self.builder, row, INDEX(0), self.length)
         stored = ir.VectorType(self.context.get_value_type(row_type.dtype), self.lanes)
         address = self.builder.gep(self.builder.extract_value(row, 0), [self.start], inbounds=True)
         return stored, self.builder.bitcast(address, stored.as_pointer())
@@ -146,12 +173,14 @@ class _Loop:
     def evaluate(self, numba_type: Any, value: Any) -> Any:
         builder = self.builder
         if isinstance(numba_type, RowType):
+            self._check(builder.extract_value(value, 1), builder.extract_value(value, 0))
             stored, address = self._locate(numba_type, value)
             loaded = builder.load(address, align=4)
             return loaded if stored == self.vector else builder.fpext(loaded, self.vector)
         if not isinstance(numba_type, FormulaType):
             return self.splat(self.context.cast(builder, value, numba_type, self.scalar))
         if numba_type.operation == "ramp":
+            self._check(builder.extract_value(value, 0))
             return self.positions()
         operands = [self.evaluate(t, builder.extract_value(value, i)) for i, t in enumerate(numba_type.operands)]
         if numba_type.operation == "abs":
@@ -196,12 +225,20 @@ _EMITTERS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _check_operands(*operands: Any, conditions: int = 0) -> None:
+    """The first `conditions` operands must be comparisons, and no others may be."""
+    for position, operand in enumerate(operands):
+        if (getattr(operand, "operation", None) in ("lt", "le", "gt", "eq")) != (position < conditions):
+            raise errors.TypingError("a comparison of rows is the condition of where(), and nothing else is")
+
+
 def _define(function: Any, arity: int) -> None:
     @typed(function)
     def type_formula(*operands: Any) -> Any:
         if function is not ramp and not any(map(_is_vector, operands)):
             return None
-        operands = tuple(map(types.unliteral, operands))
+        _check_operands(*operands, conditions=function is where)
+        operands = (types.int64,) if function is ramp else tuple(map(types.unliteral, operands))
         return signature(FormulaType(function.__name__, operands), *operands)
 
     def build(context: Any, builder: Any, sig: Any, values: Any) -> Any:
@@ -236,16 +273,17 @@ def _type_assignment(row: Any, index: Any, value: Any) -> Any:
 
 @lower_builtin(operator.setitem, RowType, types.SliceType, types.Any)
 def _assign(context: Any, builder: Any, sig: Any, values: Any) -> Any:
-    """``row[:] = formula``. The slice is not read: use `span` to assign to a part."""
+    """``row[:] = formula``. The slice is not read: `CheckDialect` has refused any other."""
     (row_type, _, formula_type), (row, _, formula) = sig.args, values
     loop = _Loop(context, builder, builder.extract_value(row, 1), row_type, formula_type)
+    loop.target = row
     loop.run(lambda: loop.store(row_type, row, loop.evaluate(formula_type, formula)))
     return context.get_dummy_value()
 
 
 @typed(lowest, highest)
 def _type_reduction(formula: Any) -> Any:
-    return signature(types.float64 if _float_bits(formula) == 64 else types.float32, formula)
+    return signature(_precision(formula), formula)
 
 
 def _reduction(operation: str, identity: float) -> Callable[..., Any]:

@@ -44,7 +44,7 @@ def copy_bytes(target: Bytes, source: Bytes) -> None:
 
 @typed(copy_bytes)
 def _type_copy_bytes(target: Any, source: Any) -> Any:
-    return signature(types.none, target, source)
+    return signature(types.none, _BYTES, _BYTES)
 
 
 @lower_builtin(copy_bytes, RowType, RowType)

@@ -5,6 +5,8 @@ from typing import Any
 from llvmlite import binding as llvm
 from numba.core import codegen, compiler, compiler_machinery, typed_passes, untyped_passes
 
+from dyninf._jit.dialect import CheckDialect
+
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
@@ -12,6 +14,7 @@ _PASSES = (
     untyped_passes.ReconstructSSA,
     typed_passes.NopythonTypeInference,
     typed_passes.PreLowerStripPhis,
+    CheckDialect,
     typed_passes.AnnotateTypes,
     typed_passes.NativeLowering,
     typed_passes.NoPythonBackend,

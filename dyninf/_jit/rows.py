@@ -1,5 +1,6 @@
 """What a 1-D array is inside a kernel: a pointer and a length, with no reference count."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, TypeAlias
@@ -11,6 +12,7 @@ from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
+from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 Row: TypeAlias = NDArray[Any]
@@ -22,6 +24,9 @@ Bytes: TypeAlias = Annotated[Row, np.dtype(np.uint8)]
 Records: TypeAlias = Any  # an np.recarray; in a Struct, write Annotated[Records, its dtype]
 
 INDEX = ir.IntType(64)
+# PyArrayObject of NumPy's C API: the object's head, then data, nd, dimensions, strides, base and descr.
+_HEAD, _POINTER, _EXTENTS = ir.ArrayType(ir.IntType(8), object.__basicsize__), cgutils.voidptr_t, INDEX.as_pointer()
+_ARRAY_OBJECT = ir.LiteralStructType([_HEAD, _POINTER, ir.IntType(32), _EXTENTS, _EXTENTS, _POINTER, _POINTER])
 
 
 class RowType(types.IterableType):
@@ -84,14 +89,18 @@ def pack(context: Any, builder: Any, numba_type: Any, *members: Any) -> Any:
     return value
 
 
+def raise_if(context: Any, builder: Any, condition: Any, fault: str) -> None:
+    with cgutils.if_unlikely(builder, condition):
+        context.call_conv.return_user_exc(builder, IndexError, (f"{fault} in {builder.function.name}",))
+
+
 def _check_range(context: Any, builder: Any, row: Any, start: Any, count: Any) -> None:
     if numba.config.BOUNDSCHECK:
         length = builder.extract_value(row, 1)
         outside = builder.or_(
             builder.icmp_unsigned(">", start, length), builder.icmp_unsigned(">", count, builder.sub(length, start))
         )
-        with cgutils.if_unlikely(builder, outside):
-            context.call_conv.return_user_exc(builder, IndexError, (f"out of bounds in {builder.function.name}",))
+        raise_if(context, builder, outside, "out of bounds")
 
 
 def _address(context: Any, builder: Any, row: Any, start: Any, count: Any) -> Any:
@@ -104,24 +113,49 @@ def _read(context: Any, builder: Any, row_type: RowType, row: Any, index: Any) -
     return context.cast(builder, context.unpack_value(builder, row_type.dtype, address), row_type.dtype, row_type.item)
 
 
+def check_once(c: Any, kind: Any, check: Callable[[Any], None]) -> None:
+    """Make an entry call `check`, which may raise, on an argument's class or dtype, unless it passed last time."""
+    builder, api = c.builder, c.pyapi
+    passed = cgutils.add_global_variable(builder.module, api.pyobj, "passed")
+    passed.linkage, passed.initializer = "internal", api.get_null_object()
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", kind, builder.load(passed))):
+        function = api.unserialize(api.serialize_object(check))
+        result = api.call_function_objargs(function, [kind])
+        api.decref(function)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            builder.ret(result)  # earlier arguments hold nothing that must be released
+        api.decref(result)
+        previous = builder.load(passed)
+        api.incref(kind)  # so that nothing else can take its address
+        builder.store(kind, passed)
+        api.decref(previous)
+
+
+def _check_dtype(wanted: np.dtype[Any], given: np.dtype[Any]) -> None:
+    if given != wanted:
+        raise TypeError(f"kernel expects a contiguous 1-D array of {wanted}, not of {given}")
+
+
 @unbox(RowType)
 def _unbox_row(row: RowType, array: Any, c: Any) -> Any:
-    native = c.context.make_array(types.Array(row.dtype, 1, "C"))(c.context, c.builder)
-    size = INDEX(c.context.get_abi_sizeof(c.context.get_data_type(row.dtype)))
-    # Adapting writes a shape and a stride per dimension, so leave room for NumPy's most.
-    room = cgutils.alloca_once(c.builder, ir.ArrayType(INDEX, 5 + 2 * 64), zfill=True)
-    failed = cgutils.is_not_null(
-        c.builder, c.pyapi.numba_array_adaptor(array, c.builder.bitcast(room, cgutils.voidptr_t))
-    )
-    native._setvalue(c.builder.load(c.builder.bitcast(room, native._getpointer().type)))
-    strided = c.builder.and_(
-        c.builder.icmp_signed(">", native.nitems, INDEX(1)),
-        c.builder.icmp_signed("!=", c.builder.extract_value(native.strides, 0), size),
-    )
-    failed = c.builder.or_(failed, c.builder.or_(strided, c.builder.icmp_signed("!=", native.itemsize, size)))
-    with cgutils.if_unlikely(c.builder, failed):
-        c.pyapi.err_set_string("PyExc_TypeError", f"kernel expects a contiguous 1-D array of {row.dtype}")
-    return NativeValue(pack(c.context, c.builder, row, native.data, native.nitems), is_error=failed)
+    builder = c.builder
+
+    def refuse_if(condition: Any) -> None:
+        with cgutils.if_unlikely(builder, condition):
+            c.pyapi.err_set_string("PyExc_TypeError", f"kernel expects a contiguous 1-D array of {row.dtype}")
+            builder.ret(c.pyapi.get_null_object())
+
+    # Adapting refuses all but arrays. It writes a shape and a stride per dimension, so leave room for NumPy's most.
+    room = builder.bitcast(cgutils.alloca_once(builder, INDEX, 5 + 2 * 64), cgutils.voidptr_t)
+    refuse_if(cgutils.is_not_null(builder, c.pyapi.numba_array_adaptor(array, room)))
+    fields = builder.load(builder.bitcast(array, _ARRAY_OBJECT.as_pointer()))
+    data, ndim, shape, strides, _, dtype = (builder.extract_value(fields, field) for field in range(1, 7))
+    refuse_if(builder.icmp_signed("!=", ndim, ndim.type(1)))
+    check_once(c, dtype, functools.partial(_check_dtype, as_dtype(row.dtype)))
+    length, item = builder.load(shape), c.context.get_data_type(row.dtype)
+    strided = builder.icmp_signed("!=", builder.load(strides), INDEX(c.context.get_abi_sizeof(item)))
+    refuse_if(builder.and_(strided, builder.icmp_signed(">", length, INDEX(1))))
+    return NativeValue(pack(c.context, builder, row, builder.bitcast(data, item.as_pointer()), length))
 
 
 @typed(len)

@@ -3,6 +3,7 @@
 A tuple of arrays costs microseconds to pass from Python and dozens of registers to pass on.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -20,7 +21,7 @@ from numba.extending import (
     unbox,
 )
 
-from dyninf._jit.rows import INDEX, Row, RowType, pack
+from dyninf._jit.rows import INDEX, Row, RowType, check_once, pack
 
 _CACHE_LINE = 64
 
@@ -188,8 +189,14 @@ class _StructAttribute(AttributeTemplate):
         return struct.fields[name][1] if name in struct.fields else None
 
 
+def _check_class(wanted: str, given: type) -> None:
+    if not issubclass(given, Struct) or given._numba_type_.name != wanted:
+        raise TypeError(f"kernel expects a {wanted}, not a {given.__name__}")
+
+
 @unbox(_StructType)
 def _unbox_struct(struct: _StructType, instance: Any, c: Any) -> Any:
+    check_once(c, c.pyapi.get_type(instance), functools.partial(_check_class, struct.name))
     address = c.pyapi.object_getattr_string(instance, "_address")
     pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), INDEX.as_pointer())
     c.pyapi.decref(address)
