@@ -17,14 +17,14 @@ from dyninf.dual.messages import LONGEST_HISTORY
 from dyninf.engine import structure
 from dyninf.engine.dirty import mark_factors, mark_nodes, offer
 from dyninf.engine.fusion import Workshops
-from dyninf.engine.proving import Proof
-from dyninf.engine.result import LabelLog, Result, Status
-from dyninf.engine.scheduler import Callback, Run
+from dyninf.engine.plan import Plan
+from dyninf.engine.result import LabelLog, Result
+from dyninf.engine.scheduler import Callback, Scheduler
 from dyninf.engine.state import snapshot, undo
-from dyninf.engine.state.core import SCHEDULES, Core, lacks_only_digits, new_core
+from dyninf.engine.state.core import SCHEDULES, Core, new_core
 from dyninf.engine.state.undo import Mark
 from dyninf.engine.whole_model.solvers import WholeModel
-from dyninf.engine.workers import Workers
+from dyninf.engine.workers import Fusion, Rounds
 from dyninf.fields import Room, copy_of
 from dyninf.io import FormatError
 from dyninf.io.container import read_container, write_container
@@ -37,18 +37,6 @@ from dyninf.model.view import GraphView, Selection
 from dyninf.threads import ThreadPool, default_threads
 
 _DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
-
-
-def _status_after(run: Run, improve: bool, exact: bool) -> Status:
-    """The stages of a solve."""
-    status = run.solve_whole() or (Proof(run).solve() if exact else run.settle_or_cut())
-    if status == "stalled" and not exact and lacks_only_digits(run.core):
-        status = Proof(run).supply_digits()
-    if status == "stalled" and run.gap >= 0:
-        status = run.chase_gap()
-    if status == "stalled" and improve:
-        status = run.improve(Proof(run).turn)
-    return status
 
 
 class Engine(EngineState):
@@ -139,22 +127,22 @@ class Engine(EngineState):
         if labels is not None:
             self._whole.refresh()
             offer(core, labels)
-        run = Run(
-            core, Workers(core, self._pool, self._workshops), self._whole, started, time_limit, wanted_gap, callback
-        )
+        scheduler = Scheduler(core, started, time_limit, wanted_gap, callback)
+        fusion, rounds = Fusion(core, self._pool, self._workshops), Rounds(core, self._pool, wanted_gap)
+        plan = Plan(scheduler, self._whole, fusion, rounds)
         try:
             self._solving = True
             if progress:
-                with live_progress(callback) as run.callback:
-                    status = _status_after(run, improve, exact)
+                with live_progress(callback) as scheduler.callback:
+                    status = plan.solve(improve, exact)
             else:
-                status = _status_after(run, improve, exact)
+                status = plan.solve(improve, exact)
         finally:
             self._solving = False
-        last = run.trace[-1]
-        version, changed = self._log.publish(core.incumbent, self.n_nodes)
-        seconds = clock() - started
-        return Result(status, last.energy, last.bound, last.messages, seconds, self.shape, version, changed, run.trace)
+        _, messages, energy, bound = scheduler.trace[-1]
+        published = self._log.publish(core.incumbent, self.n_nodes)
+        course = scheduler.trace, scheduler.work_by_method()
+        return Result(status, energy, bound, messages, clock() - started, self.shape, *published, *course)
 
     @writing
     def set_unaries(self, nodes: Selection, costs: Any) -> None:

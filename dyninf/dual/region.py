@@ -20,6 +20,7 @@ class Region(State):
     gap: float = scratch()
     spent: int = scratch()  # work
     sleeps: int = scratch()
+    by_forest: int = scratch()  # else by sweeps
 
 
 @inline

@@ -11,7 +11,7 @@ from dyninf._jit import Ints32, Struct, entry, kernel, span
 from dyninf.dual.messages import Dual
 from dyninf.dual.region import Region
 from dyninf.engine.active_set import take_whole_graph
-from dyninf.engine.dirty import wake_around
+from dyninf.engine.dirty import take_from, wake_around
 from dyninf.engine.state.core import Core, above_minima, is_proved, read_sums
 from dyninf.engine.state.undo import remember_node
 from dyninf.fields import Room
@@ -208,19 +208,32 @@ def refine(core: Core, shop: Workshop, work: int) -> None:
         wake_around(core, span(core.near.seeds, 0, core.near.seed_count))
 
 
-def loopy_proposals(core: Core) -> Iterator[Ints32]:
-    """Steps of damped belief propagation, if the graph is small enough to take them whole.
+class BeliefPropagation:
+    """The step that fuses proposals from damped belief propagation, if the graph is small enough to take it whole.
 
     Where the relaxation is very loose, it often finds a valley that no local move reaches.
     """
-    graph, region = core.graph, Region(Room.of(core.graph))
-    if not take_whole_graph(core.active, graph, region, 0):
-        return
-    dual, outgoing = Dual(Room.of(graph), graph=graph), np.zeros(graph.message_size)
-    dual.never, labels = core.dual.never, core.incumbent.labels[: graph.node_count].copy()
-    for _ in range(min(tuning.MOST_LOOPY_PROPOSALS, tuning.LOOPY_WORK // (tuning.LOOPY_STEPS * region.work))):
-        for _ in range(tuning.LOOPY_STEPS):
-            propagate_at_once(dual, region, outgoing, tuning.LOOPY_DAMPING)
-            yield labels[:0]  # nothing yet: a rng to stop
-        decode(dual, region, outgoing, labels)
-        yield labels
+
+    method = "fusion"
+
+    def __init__(self, core: Core) -> None:
+        graph, room = core.graph, Room.of(core.graph)
+        self._core, self._region, self._passes_left = core, Region(room), 0
+        if take_whole_graph(core.active, graph, self._region, 0):
+            proposals = min(tuning.MOST_LOOPY_PROPOSALS, tuning.LOOPY_WORK // (tuning.LOOPY_STEPS * self._region.work))
+            self._dual, self._outgoing = Dual(room, graph=graph, never=core.dual.never), np.zeros(graph.message_size)
+            self._labels = core.incumbent.labels[: graph.node_count].copy()
+            self._passes_left = proposals * tuning.LOOPY_STEPS
+
+    def applies(self) -> bool:
+        return self._passes_left > 0
+
+    def advance(self, work: int) -> int:
+        if not work:
+            return 0
+        propagate_at_once(self._dual, self._region, self._outgoing, tuning.LOOPY_DAMPING)
+        self._passes_left -= 1
+        if self._passes_left % tuning.LOOPY_STEPS == 0:
+            decode(self._dual, self._region, self._outgoing, self._labels)
+            take_from(self._core, self._labels)
+        return self._region.work

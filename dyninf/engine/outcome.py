@@ -55,6 +55,8 @@ def close_round(core: Core, worker: Core) -> None:
         else:
             effort.ticket, effort.asleep = 0, has_gap
     core.work += region.spent
+    core.forest_work += region.spent * region.by_forest
+    region.by_forest = 0
     read_sums(core)
     if core.fusing and near.seed_count > seeds_before and not is_proved(core):
         # Now and then while a region resists, and before it sleeps for as long as that gains.

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from dyninf.model.view import Selection
 from dyninf.primal.incumbent import Incumbent
 
 Status = Literal["optimal", "gap", "stalled", "time_limit", "cutoff", "infeasible", "interrupted"]
+METHODS = ("forests", "sweeps", "cuts", "fusion", "search")
 
 _TRACE = np.dtype([("seconds", float), ("messages", np.int64), ("energy", float), ("bound", float)])
 _VERSION_COST = 128  # labels that take as much memory as one version's Python objects
@@ -140,6 +141,7 @@ class Result:
     _version: _Version = field(repr=False)
     _changed: Ints = field(repr=False)
     _trace: list[Progress] = field(repr=False)
+    _work: dict[str, int] = field(repr=False)
 
     @property
     def gap(self) -> float:
@@ -165,6 +167,12 @@ class Result:
         """The course of the solve: a record array with fields seconds, messages, energy and bound."""
         return np.array(list(map(tuple, self._trace)), _TRACE).view(np.recarray)
 
+    @property
+    def work(self) -> dict[str, float]:
+        """The share of the counted work that went to "forests", "sweeps", "cuts", "fusion" and "search"."""
+        total = max(sum(self._work.values()), 1)
+        return {method: work / total for method, work in self._work.items()}
+
     def __repr__(self) -> str:
         return f"<Result: {', '.join(f'{name} {value}' for name, value in self._figures().items())}>"
 
@@ -184,9 +192,3 @@ class Result:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_version": _Version(self._version.read(slice(None)).astype(np.int32))}
-
-
-def fields_with(result: Result, shape: tuple[int, ...], changed: Ints, trace: list[Progress]) -> dict[str, Any]:
-    """For a result that restates this one's labelling. `shape` may leave out the last nodes."""
-    own = {field.name: getattr(result, field.name) for field in fields(Result)}
-    return own | {"_shape": shape, "_changed": changed, "_trace": trace}

@@ -25,44 +25,44 @@ from dyninf.primal.rounding import round_region
 
 AUTO, FORESTS, STATIC, STARS, MPLP, TRWS = range(len(SCHEDULES))
 
-ENDLESS = 2**61  # as an amount of work
 _FOREST_PASSES = 3
 
 
-@inline
-def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
+@entry
+def has_awake(core: Core) -> bool:
+    """Return whether any node is awake, after dropping the work that a proof has made needless."""
     if is_settled(core):
         core.bandit.allowance = 0
         if core.bound < math.inf:  # lifting a constraint must find the rest still awake
             dismiss_all(core.active)
-    if core.bandit.allowance <= 0:  # a checkpoint need not copy them
+    if core.bandit.allowance <= 0:  # so that a checkpoint need not copy them
         core.near.seed_count = 0
-    if is_settled(core) or core.bound >= core.cutoff:
-        return False
-    if core.work >= stop_at_work or core.bandit.allowance > 0 or relative_gap(core.energy, core.bound) <= gap:
-        return False
-    return can_go_on(core.active)
+    return next_awake(core.active) != NONE
+
+
+@inline
+def _should_go_on(core: Core, stop_at_work: int, gap: float) -> bool:
+    is_enough = is_settled(core) or core.bound >= core.cutoff or relative_gap(core.energy, core.bound) <= gap
+    return not (is_enough or core.work >= stop_at_work or core.bandit.allowance > 0) and can_go_on(core.active)
 
 
 @entry
-def run_default(core: Core, work: int, gap: float, large: int, defers_beyond: int) -> bool:
-    """Run rounds until `work` is spent or `gap` is met. Returns whether any node is still awake.
+def run_default(core: Core, work: int, gap: float, large: int, large_ends_by: int) -> None:
+    """Run rounds until `work` is spent or `gap` is met. A core that was handed a region only updates that.
 
-    It also stops at a round of `large` work or more that would end beyond `defers_beyond`, and leaves its region grown.
-    Given a grown region, it works on that alone and leaves the round to be closed.
+    A round of `large` work or more that would end after `large_ends_by` is left for another thread, its region grown.
     """
     if core.region.size:
         _work_on_region(core)
-        return True
+        return
     started = core.work
     while _should_go_on(core, started + work, gap):
         _take_region(core)
         likely = likely_work(core)
-        if likely >= large and core.work - started + likely > defers_beyond:
-            return True
+        if likely >= large and core.work - started + likely > large_ends_by:
+            return
         _work_on_region(core)
         close_round(core, core)
-    return core.active.fences > 0 or next_awake(core.active) != NONE
 
 
 @inline
@@ -92,8 +92,8 @@ def _work_on_region(core: Core) -> None:
 
 
 @entry
-def run_reference(core: Core, work: int, gap: float) -> bool:
-    """The same for the published schedules. All but `forests` ignore the scores and visit everything."""
+def run_reference(core: Core, work: int, gap: float) -> None:
+    """Do the same for the published schedules. All but `forests` ignore the scores and visit everything."""
     active, region, dual, schedule = core.active, core.region, core.dual, core.schedule
     stop_at_work = core.work + work
     while _should_go_on(core, stop_at_work, gap):
@@ -119,7 +119,6 @@ def run_reference(core: Core, work: int, gap: float) -> bool:
         tree = schedule == FORESTS and is_tree(core.graph, region)
         judge_round(core, passes, tree, tuning.REFERENCE_PATIENCE, tuning.REFERENCE_MOST_ROUNDS)
         close_round(core, core)
-    return next_awake(active) != NONE
 
 
 @inline
@@ -170,6 +169,7 @@ def _record_efficiency(core: Core, by_forest: bool, efficiency: float) -> None:
 
 @kernel
 def _update_forest(core: Core, preference: int, published: bool) -> None:
+    core.region.by_forest = 1
     choose_forest(core.forest, core.dual, core.region, preference)
     collect(core.forest, core.dual, core.region, published)
     round_region(core.dual, core.region, core.incumbent.proposal, False)

@@ -1,6 +1,6 @@
-"""Rounds and fusion on several threads.
+"""The steps that run rounds and fusion, on several threads once a solve is long.
 
-Each further thread works on a copy of the core: the same graph and messages, with scratch and sums of its own.
+Each further thread has a *worker*: a copy of the core with the same graph and messages, but its own scratch and sums.
 No thread reads what another writes, and each does a counted amount of work, so the result does not depend on timing.
 """
 
@@ -14,7 +14,8 @@ from dyninf.engine.active_set import can_go_on
 from dyninf.engine.dirty import take_from
 from dyninf.engine.fusion import Workshops, refine
 from dyninf.engine.outcome import close_round
-from dyninf.engine.rounds import ENDLESS, likely_work, run_default
+from dyninf.engine.rounds import AUTO, has_awake, likely_work, run_default, run_reference
+from dyninf.engine.scheduler import ENDLESS
 from dyninf.engine.state.core import Core
 from dyninf.fields import (
     Field,
@@ -47,78 +48,98 @@ def _move_sum(total: Ints, change: Ints) -> None:
         total[digit], change[digit] = total[digit] + change[digit], 0
 
 
-class Workers:
-    """The threads of one solve."""
+def _is_worth_sharing(core: Core, pool: ThreadPool, work_at_start: int) -> bool:
+    """Workers take too long to make for a short solve, and a user's function may not be safe on two threads."""
+    is_long = core.work >= work_at_start + tuning.WORK_BEFORE_SHARING
+    is_wide = core.active.tail - core.active.head >= tuning.NODES_PER_THREAD
+    return (is_long or is_wide) and pool.count > 1 and not core.graph.callbacks.members
 
-    def __init__(self, core: Core, pool: ThreadPool, workshops: Workshops) -> None:
-        self._core, self._pool, self._workshops = core, pool, workshops
-        self._long_from = core.work + tuning.WORK_BEFORE_SHARING
 
-    def _is_worth_sharing(self) -> bool:
-        """Copies take too long to make for a short solve, and a user's function may not be safe on two threads."""
-        core = self._core
-        is_long = core.work >= self._long_from or core.active.tail - core.active.head >= tuning.NODES_PER_THREAD
-        return is_long and self._pool.count > 1 and not core.graph.callbacks.members
+class Rounds:
+    """Each worker takes a large region, and the core goes on elsewhere for about as long."""
+
+    method = "sweeps"
+
+    def __init__(self, core: Core, pool: ThreadPool, gap: float) -> None:
+        self._core, self._pool, self._gap, self._started = core, pool, gap, core.work
 
     @functools.cached_property
-    def _sweepers(self) -> list[Core]:
+    def _workers(self) -> list[Core]:
         return [_new_worker(self._core) for _ in range(self._pool.count - 1)]
 
-    def run_rounds(self, work: int, gap: float) -> bool:
-        """`run_default`. Each worker takes a large region, and the core goes on elsewhere for about as long."""
-        core = self._core
-        if core.graph.node_count < tuning.SMALLEST_SHARED_MODEL or not (work and self._is_worth_sharing()):
-            return run_default(core, work, gap, ENDLESS, ENDLESS)
-        busy: list[Core] = []
-        try:
-            run_default(core, work, gap, tuning.SMALLEST_SHARED_ROUND, 0)
-            if core.region.size:
-                self._share_rounds(busy, gap)
-        finally:
-            try:
-                self._end_sharing(busy)
-            except KeyboardInterrupt:
-                self._end_sharing(busy)
-                raise
-        return run_default(core, 0, gap, ENDLESS, ENDLESS)
+    def applies(self) -> bool:
+        return has_awake(self._core)
 
-    def _share_rounds(self, busy: list[Core], gap: float) -> None:
-        core, work, large = self._core, 0, tuning.SMALLEST_SHARED_ROUND
-        for worker in self._sweepers:
-            if busy:
-                run_default(core, work, gap, large, 0)
+    def advance(self, work: int) -> int:
+        core, before = self._core, self._core.work
+        if core.schedule != AUTO:
+            run_reference(core, work, self._gap)
+        elif core.graph.node_count < tuning.SMALLEST_SHARED_MODEL or not _is_worth_sharing(
+            core, self._pool, self._started
+        ):
+            run_default(core, work, self._gap, ENDLESS, ENDLESS)
+        else:
+            busy: list[Core] = []
+            try:
+                self._share(busy, work)
+            finally:
+                try:
+                    self._join(busy)
+                except KeyboardInterrupt:
+                    self._join(busy)
+                    raise
+        return core.work - before
+
+    def _share(self, busy: list[Core], small_work: int) -> None:
+        core, gap, large, work = self._core, self._gap, tuning.SMALLEST_SHARED_ROUND, 0
+        for thread in range(self._pool.count - 1):
+            run_default(core, work if busy else small_work, gap, large, 0)
             if not core.region.size:
                 break
-            busy.append(worker)
-            work = max(work, _hand_over(core, worker))
-        cores = [*busy, core] if core.active.head < core.active.turn_end else busy
-        self._pool.each(len(cores), lambda thread: run_default(cores[thread], work, gap, large, work + work // 2))
+            busy.append(self._workers[thread])
+            work = max(work, _hand_over(core, busy[-1]))
+        if busy:
+            cores = [*busy, core] if core.active.head < core.active.turn_end else busy
+            self._pool.each(len(cores), lambda thread: run_default(cores[thread], work, gap, large, work + work // 2))
 
-    def _end_sharing(self, busy: list[Core]) -> None:
+    def _join(self, busy: list[Core]) -> None:
         for worker in busy:
             for path, name in _SUMMED:
                 _move_sum(state_at(self._core, path).as_row(name), state_at(worker, path).as_row(name))
             _take_back(self._core, worker)
         _drop_region(self._core)
 
+
+class Fusion:
+    """Each worker makes other moves from the same labelling, and the core then takes what they gained."""
+
+    method = "fusion"
+
+    def __init__(self, core: Core, pool: ThreadPool, workshops: Workshops) -> None:
+        self._core, self._pool, self._workshops, self._started = core, pool, workshops, core.work
+
     @functools.cached_property
-    def _fusers(self) -> list[tuple[Core, Workshops]]:
+    def _workers(self) -> list[tuple[Core, Workshops]]:
         own = *Incumbent.fields.values(), Changes.fields["flags"], Bandit.fields["arms"]
         return [(_new_worker(self._core, *own), Workshops()) for _ in range(self._pool.count - 1)]
 
-    def fuse(self, work: int) -> None:
-        """`refine`. Each worker makes other moves from the same labelling, and the core then takes what they gained."""
-        core, share = self._core, min(self._core.bandit.allowance // self._pool.count, tuning.SHARED_FUSION_WORK)
+    def applies(self) -> bool:
+        return self._core.bandit.allowance > 0 and self._core.bound < self._core.cutoff
+
+    def advance(self, work: int) -> int:
+        core, before = self._core, self._core.work
+        share = min(core.bandit.allowance // self._pool.count, tuning.SHARED_FUSION_WORK)
         least = max(tuning.SMALLEST_SHARED_FUSION, tuning.FUSION_WORK_PER_COPY * core.graph.node_count)
-        if share < least or not self._is_worth_sharing():
+        if work and share >= least and _is_worth_sharing(core, self._pool, self._started):
+            for worker, _ in self._workers:
+                _start_from(core, worker)
+            jobs = [(each, shops.fitting(each)) for each, shops in [(core, self._workshops), *self._workers]]
+            self._pool.each(len(jobs), lambda thread: refine(*jobs[thread], share))
+            for worker, _ in self._workers:
+                _take_gains(core, worker)
+        elif work:
             refine(core, self._workshops.fitting(core), work)
-            return
-        for worker, _ in self._fusers:
-            _start_from(core, worker)
-        jobs = [(each, shops.fitting(each)) for each, shops in [(core, self._workshops), *self._fusers]]
-        self._pool.each(len(jobs), lambda thread: refine(*jobs[thread], share))
-        for worker, _ in self._fusers:
-            _take_gains(core, worker)
+        return core.work - before
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from dyninf._jit import Ints, clock
 from dyninf.api import Engine
-from dyninf.engine.result import Progress, Result, Status, fields_with
+from dyninf.engine.result import Progress, Result, Status
 from dyninf.engine.scheduler import Callback
 from dyninf.engine.state.core import ordinary_size
 from dyninf.model import Model, Table, checks
@@ -47,6 +48,7 @@ class Effort:
         self._callback = callback
         self._started, self._reported = clock(), 0.0
         self._messages = self._expanded = 0
+        self._work: Counter[str] = Counter()
         self._origin = 0.0  # what the engine's energies lack
         self._trace: list[Progress] = []
         self.stopped: Status | None = None
@@ -90,6 +92,7 @@ class Effort:
 
         result = engine.solve(time_limit=max(self._time_limit - self.seconds, 0.0), callback=watch, **options)
         self._messages += result.messages
+        self._work.update(result._work)
         self._expanded += 1
         if self.stopped is None and self.seconds >= self._time_limit:
             self.stopped = "time_limit"
@@ -111,10 +114,9 @@ class Effort:
         self._reported = self.seconds
         self._note(found.energy, bound, 0)
         trace, self._trace = self._trace, []
-        fields = fields_with(found, shape, np.arange(math.prod(shape)) if changed is None else changed, trace)
-        fields.update(energy=found.energy + self._origin, bound=bound + self._origin)
-        fields.update(status=status, messages=self._messages, seconds=self.seconds)
-        return SearchResult(**fields, expanded=self._expanded)
+        changed = np.arange(math.prod(shape)) if changed is None else changed
+        figures = status, found.energy + self._origin, bound + self._origin, self._messages, self.seconds
+        return SearchResult(*figures, shape, found._version, changed, trace, dict(self._work), self._expanded)
 
     def _note(self, energy: float, bound: float, messages: int) -> None:
         trace = self._trace

@@ -166,3 +166,20 @@ def test_the_bound_does_not_fall_when_rounding_has_put_it_above_the_optimum():
             checks.check_monotone(results)
             assert results[1].bound <= results[1].energy == pytest.approx(engine.energy(results[1].labels), abs=1e-14)
             engine.set_unaries(0, rng.normal(size=4))
+
+
+def test_a_result_says_which_methods_did_its_work():
+    def methods(result):
+        assert sum(result.work.values()) == pytest.approx(1)
+        return {method for method, share in result.work.items() if share}
+
+    chain = dyninf.grid(examples.blocks(1, 50, noise=2), dyninf.Potts())
+    assert methods(dyninf.solve(chain)) == {"forests"}
+    assert methods(dyninf.solve(chain, schedule="trws")) == {"sweeps"}
+    assert methods(dyninf.solve(dyninf.grid(examples.blocks(50, 50, 2), dyninf.Potts()))) == {"cuts"}
+    assert methods(dyninf.solve(dyninf.grid(examples.blocks(50, 50), dyninf.Potts()), gap=0.1)) == {"sweeps"}
+    engine = dyninf.Engine(examples.spin_glass(10).model())
+    assert methods(engine.solve()) == {"sweeps", "fusion"}
+    assert not any(engine.solve().work.values())
+    assert methods(engine.solve(exact=True)) == {"search"}
+    assert methods(next(dyninf.search.best(examples.spin_glass(10).model(), 1))) == {"sweeps", "fusion", "search"}

@@ -126,11 +126,11 @@ def test_ctrl_c_between_the_steps_of_shared_rounds_loses_nothing(monkeypatch, na
     assert result.energy == engine.energy(result.labels) == pytest.approx(expected.energy, abs=checks.OPTIMAL)
 
 
-def test_a_small_edit_makes_no_twin(monkeypatch):
+def test_a_small_edit_makes_no_worker(monkeypatch):
     engine = dyninf.Engine(dyninf.grid(examples.blocks(100, 100), dyninf.Potts(), 0.5), threads=2)
     engine.solve()
     monkeypatch.setattr(tuning, "WORK_BEFORE_SHARING", USUAL_WAIT)
-    twins = count_calls(monkeypatch, "_new_twin")
+    made = count_calls(monkeypatch, "_new_worker")
     engine.add_to_unaries([5050, 1010], [[-4, 0, 0, 0], [0, -4, 0, 0]])
     assert engine.solve().messages > 0
-    assert not twins
+    assert not made

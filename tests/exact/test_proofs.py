@@ -12,7 +12,7 @@ from hypothesis import given
 
 import dyninf
 from dyninf import tuning
-from dyninf.engine.proving import Proof
+from dyninf.engine.plan import Plan
 from tests.support import strategies
 from tests.support.checks import OPTIMAL, ROUNDING, check_monotone, check_result, close_to, stop_after
 from tests.support.examples import POTTS, grid_problem, lattice, spin_glass
@@ -34,7 +34,7 @@ SETTINGS = {
 @contextlib.contextmanager
 def searching_alone(setting):
     """The engine would prove most small problems before the search starts."""
-    with mock.patch.dict(vars(tuning), SETTINGS[setting]), mock.patch.object(Proof, "engine_turn"):
+    with mock.patch.dict(vars(tuning), SETTINGS[setting]), mock.patch.object(Plan, "_settle", return_value="stalled"):
         yield
 
 

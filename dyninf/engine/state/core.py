@@ -95,6 +95,7 @@ class Core(State):
     sweep_efficiency: float = lasting(valid=_ANY)
     first_rounds: int = lasting(valid=_COUNT)
     work: int = lasting(valid=_COUNT)
+    forest_work: int = scratch()  # the part of this solve's that went to forests
     cutoff: float = derived(initial=math.inf)  # a solve stops once the bound reaches it
     idle_gain: float = derived()  # a round that closes a smaller share of its gap is idle
 

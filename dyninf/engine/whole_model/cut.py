@@ -27,7 +27,7 @@ class WholeCut:
         self._cut, self._shares = new_cut(core.dual, max(count, 1) if pool.count > 1 else 1)
         *self._parts, self._seam = self._shares
         self.is_spent, self._has_flow = False, False
-        self._plain_turns = self._factor_edits = 0
+        self._plain_turns = self._factor_edits = self._work = 0
 
     @property
     def obstacle(self) -> int:
@@ -67,7 +67,9 @@ class WholeCut:
     def _in_parts(self, job: Callable[[Share], object]) -> bool:
         return all(self._pool.share_out(self._parts, job))
 
-    def step(self, gap: float, may_work: bool, hurried: bool) -> None:
+    def advance(self, gap: float, time_limit: float) -> int:
+        """Push some flow and read the cut. Return the work done since the last slice, loading included."""
+        may_work, hurried = time_limit > 0, time_limit < math.inf
         core, work = self._core, self._short_step if hurried else tuning.CUT_STEP_WORK
         self._short_step = min(2 * self._short_step, tuning.CUT_STEP_WORK)
         self._has_flow = False  # should Ctrl-C cut the reading short
@@ -85,6 +87,8 @@ class WholeCut:
         if is_maximal and left > self._leeway * core.tolerance and not self._is_plain:  # rounding has spoilt it
             self._plain_turns = tuning.FRESH_CUT_TURNS
             self._load()
+        before, self._work = self._work, sum(share.search.work for share in self._shares)
+        return self._work - before + 10 * core.graph.slot_count
 
     def _push(self, work: int) -> bool:
         """Returns whether the flow is maximal."""

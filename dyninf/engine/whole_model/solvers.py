@@ -1,4 +1,4 @@
-"""Edits and solves of the whole model at once: by a minimum cut if it suits, else as a model of sweeps.
+"""Edits and solves of the whole model at once: by a minimum cut if it suits, and else by packed sweeps.
 
 While the core is *stale*, its heights, sums and measures of the costs are out of date, and the newest
 messages may be in one of these solvers. `WholeModel.refresh` brings it back; everything but an edit of
@@ -6,7 +6,6 @@ costs and a solve must call that first.
 """
 
 import math
-from typing import Protocol
 
 import numpy as np
 
@@ -22,20 +21,28 @@ from dyninf.flow.dynamic_cut import suits
 from dyninf.threads import ThreadPool
 
 
-class WholeSolver(Protocol):
-    is_spent: bool  # more steps would gain too little
-
-    def step(self, gap: float, may_work: bool, hurried: bool) -> None: ...
-    def write_messages(self) -> None: ...
-
-
 class WholeModel:
+    """The step that advances whichever whole-model solver was last loaded."""
+
     def __init__(self, core: Core, pool: ThreadPool) -> None:
-        self._core, self._pool = core, pool
-        self._cutting: WholeCut | None = None
-        self._sweeping: WholeSweeps | None = None
-        self._holder: WholeSolver | None = None  # of the newest messages
+        self._core, self._pool, self._gap, self._time_limit = core, pool, -1.0, math.inf
+        self._cut: WholeCut | None = None
+        self._sweeps: WholeSweeps | None = None
+        self._holder: WholeCut | WholeSweeps | None = None  # of the newest messages
         self._corners = np.zeros(4)  # scratch
+        self.method = "sweeps"
+
+    def applies(self) -> bool:
+        """A callback that reads the messages ends this step, as the core is then no longer stale."""
+        return bool(self._core.stale) and self._holder is not None and not self._holder.is_spent
+
+    def advance(self, work: int) -> int:
+        """Even a limit that loading has used up gets one slice, or a series of tight ones would never advance."""
+        assert self._holder is not None
+        self._core.stale = EDITED  # in case Ctrl-C cuts the slice short
+        done = self._holder.advance(self._gap, self._time_limit)
+        self._core.stale = SOLVED
+        return done
 
     def covers(self, count: int, total: int) -> bool:
         """Whether an edit of `count` out of `total` is best taken as one of everything, after `go_stale`."""
@@ -66,21 +73,23 @@ class WholeModel:
         self.forget()
 
     def forget(self) -> None:
-        self._cutting = self._sweeping = self._holder = None
+        self._cut = self._sweeps = self._holder = None
 
-    def solver(self, may_stop_early: bool) -> WholeSolver | None:
-        """The one for a stale core, with the current costs."""
-        core, graph = self._core, self._core.graph
+    def load(self, gap: float, time_limit: float) -> bool:
+        """Give a stale core's costs to the solver that suits them. Return whether one does."""
+        core, graph, self._gap, self._time_limit = self._core, self._core.graph, gap, time_limit
         if self._is_unedited():
-            return self._holder
+            return self._holder is not None
         edited_in_part = core.stale == SOLVED
         if edited_in_part or core.schedule != AUTO or graph.node_count < tuning.SMALLEST_WHOLE_MODEL:
-            return None
-        # From a cold start to the last digit, a model gains too little to add much memory for.
-        worth_packing = may_stop_early or core.known_nodes or graph.message_size <= tuning.LARGEST_PACKED_START
+            return False
         may_be_forest = graph.factor_count < graph.node_count  # messages solve one in a pass; a cut can take far longer
-        cutting = None if may_be_forest else self.cutting(-math.inf)
-        return cutting or (self._loaded_sweeps() if worth_packing else None)
+        if not may_be_forest and self.load_cut(-math.inf, time_limit):
+            return True
+        # From a cold start to the last digit, packed sweeps gain too little to add much memory for.
+        may_stop_early = gap > 0 or time_limit < math.inf
+        is_worth_it = may_stop_early or core.known_nodes > 0 or graph.message_size <= tuning.LARGEST_PACKED_START
+        return is_worth_it and self._load_sweeps()
 
     def may_cut(self) -> bool:
         core, graph = self._core, self._core.graph
@@ -88,30 +97,29 @@ class WholeModel:
             return False
         return not 0 < core.obstacle <= graph.factor_count or suits(graph, core.obstacle - 1, self._corners)
 
-    def cutting(self, bound: float) -> WholeSolver | None:
-        """The cut with the current costs, if they suit. `bound` is one known for them."""
+    def load_cut(self, bound: float, time_limit: float) -> bool:
+        """Give the current costs, for which `bound` is known, to the minimum cut. Return whether they suit it."""
         if not self.may_cut():
-            return None
-        self._cutting = self._cutting or WholeCut(self._core, self._pool)
-        if not self._cutting.load(bound):
-            self._core.obstacle = self._cutting.obstacle + 1
-            return None
-        return self._hand_to(self._cutting)
+            return False
+        self._cut, self._time_limit = self._cut or WholeCut(self._core, self._pool), time_limit
+        if not self._cut.load(bound):
+            self._core.obstacle = self._cut.obstacle + 1
+            return False
+        return self._hand_to(self._cut, "cuts")
 
-    def _loaded_sweeps(self) -> WholeSolver | None:
-        if self._sweeping is None and (model := new_packed_model(self._core.dual)) is not None:
-            self._sweeping = WholeSweeps(self._core, model, self._pool)
-        if self._holder is not self._sweeping:
+    def _load_sweeps(self) -> bool:
+        if self._sweeps is None and (model := new_packed_model(self._core.dual)) is not None:
+            self._sweeps = WholeSweeps(self._core, model, self._pool)
+        if self._holder is not self._sweeps:
             self._take_back_messages()
-        if self._sweeping is None or not self._sweeping.load(with_messages=self._holder is None):
-            return None
-        return self._hand_to(self._sweeping)
+        is_loaded = self._sweeps is not None and self._sweeps.load(with_messages=self._holder is None)
+        return is_loaded and self._hand_to(self._sweeps, "sweeps")
 
-    def _hand_to(self, solver: WholeSolver) -> WholeSolver:
-        self.go_stale()  # until its first step ends
-        self._holder = solver
+    def _hand_to(self, solver: WholeCut | WholeSweeps | None, method: str) -> bool:
+        self.go_stale()  # until its first slice ends
+        self._holder, self.method = solver, method
         forget_dirty(self._core)
-        return solver
+        return True
 
     def _take_back_messages(self) -> None:
         if self._holder is not None:

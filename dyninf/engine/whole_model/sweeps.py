@@ -58,9 +58,9 @@ class WholeSweeps:
     def write_messages(self) -> None:
         write_messages(self._model)
 
-    def step(self, gap: float, may_work: bool, hurried: bool) -> None:
-        """One round. Afterwards the core's energy and bound are current."""
-        core = self._core
+    def advance(self, gap: float, time_limit: float) -> int:
+        """Run one round, and return its work."""
+        core, may_work, self._work = self._core, time_limit > 0, 0
         if not self._is_scored:
             choose(self._scores, -1)
             if may_work:
@@ -77,6 +77,7 @@ class WholeSweeps:
             sleeps = count_round(self._effort, closed, is_idle, True, tuning.PATIENCE, tuning.MOST_ROUNDS)
             few_left = gap < 0 and seeds < tuning.WHOLE_LEFTOVER * self._nodes
             self.is_spent = sleeps or few_left or not seeds
+        return self._work
 
     @property
     def _nodes_per_thread(self) -> int:
@@ -87,6 +88,7 @@ class WholeSweeps:
         model, pool, count = self._model, self._pool, self._model.chosen_count
         work = count * self._work_each
         self._repeats = repeats = max(1, min(repeats, tuning.WHOLE_ROUND_WORK // (work + 1)))
+        self._work += repeats * work
         slack = tuning.SWEEP_SLACK, tuning.RESTING_SLACK
         if count == self._nodes and (repeats < tuning.WORTH_COPYING or self._seams.are_too_wide):
             views, runs = self._seams.views, self._seams.cuts
