@@ -202,6 +202,48 @@ def test_an_error_ends_the_sharing_out_of_jobs():
     assert len(done) < 999
 
 
+def test_long_jobs_all_run_at_once_and_leave_the_shared_workers_to_their_own_pools(monkeypatch):
+    monkeypatch.setattr(threads_module, "_workers", {})
+    monkeypatch.setattr(threads_module, "_MOST_WORKERS", 1)
+    meeting = threading.Barrier(4, timeout=60)
+
+    def job(item):
+        meeting.wait()
+        met = threads_meet() if item == 3 else None
+        meeting.wait()
+        return met
+
+    assert ThreadPool(4).share_out(range(4), job, threading.Event()) == [None, None, None, True]
+
+
+@posix_only
+def test_ctrl_c_asks_long_jobs_to_stop_and_a_second_one_exits_without_them():
+    code = """
+import signal, sys, threading, time
+from dyninf.threads import ThreadPool
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main, meeting, stop = threading.main_thread(), threading.Barrier(2), threading.Event()
+def press_while_waiting_in(name):
+    while True:
+        time.sleep(0.05)
+        frame = sys._current_frames()[main.ident]
+        if (frame.f_code.co_name, frame.f_back.f_code.co_name) == ("wait_or_claim", name):
+            return signal.pthread_kill(main.ident, signal.SIGINT)
+def job(item):
+    meeting.wait()
+    if threading.current_thread() is not main:
+        press_while_waiting_in("result")
+        stop.wait()
+        press_while_waiting_in("_call_off")
+        threading.Event().wait()
+try:
+    ThreadPool(2).share_out(range(2), job, stop)
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, timeout=120, check=False).returncode == 130
+
+
 def test_threads_do_each_job_once_when_no_thread_can_start(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")
@@ -210,7 +252,8 @@ def test_threads_do_each_job_once_when_no_thread_can_start(monkeypatch):
     monkeypatch.setattr(threads_module, "_workers", {})
     monkeypatch.setattr(threading.Thread, "start", refuse)
     ThreadPool.each(3, done.append)
-    assert done == [0, 1, 2]
+    ThreadPool(3).share_out(range(3, 6), done.append, threading.Event())
+    assert done == [0, 1, 2, 3, 4, 5]
 
 
 def test_engines_on_threads_share_the_pool_of_threads():

@@ -2,16 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from dyninf.api.engine import Engine
 from dyninf.engine.result import Progress, Result
 from dyninf.engine.scheduler import Callback
 from dyninf.model import Model, checks
-from dyninf.threads import usable_cores
-
-Value = TypeVar("Value")
+from dyninf.threads import ThreadPool, usable_cores
 
 
 def solve_all(
@@ -56,36 +53,7 @@ def solve_all(
             error.add_note(f"while solving problems[{index}]")
             raise
 
-    return run_each(solve_one, len(batch), threads, stop)
-
-
-def run_each(job: Callable[[int], Value], count: int, threads: int, stop: threading.Event) -> list[Value]:
-    """``job(index)`` for each index below `count`. On an error, sets `stop` and waits for the jobs under way."""
-    values: dict[int, Value] = {}
-    waiting, turn = iter(range(count)), threading.Lock()
-
-    def work() -> None:
-        try:
-            while not stop.is_set():
-                with turn:
-                    index = next(waiting, None)
-                if index is None:
-                    return
-                values[index] = job(index)
-        except BaseException:
-            stop.set()
-            raise
-
-    # Not `ThreadPool`: on Ctrl-C it would wait for the jobs before they are told to stop.
-    with ThreadPoolExecutor(threads, thread_name_prefix="dyninf-batch") as pool:
-        try:
-            others = [pool.submit(work) for _ in range(min(threads, count) - 1)]
-            work()
-            for other in others:
-                other.result()
-        finally:
-            stop.set()
-    return [values[index] for index in range(count)]
+    return ThreadPool(threads).share_out(range(len(batch)), solve_one, stop)
 
 
 def _check_batch(batch: list[Engine | Model]) -> None:

@@ -1,12 +1,10 @@
 """Shards that work side by side: on threads, or through `distributed` on a Dask cluster."""
 
 import contextlib
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from dyninf.api.batches import run_each
-from dyninf.learning.shard import Shard, Shards, StoppedError
+from dyninf.learning.shard import Shards
 from dyninf.model import checks
 from dyninf.threads import usable_cores
 
@@ -34,9 +32,9 @@ def shard_count(n_jobs: int | None, client: Any, examples: int) -> int:
 
 @contextlib.contextmanager
 def placed(home: Shards, n_jobs: int | None, client: Any, *, resumable: bool) -> Iterator[Shards]:
-    """The shards as one call of `fit` reaches them. `home` never holds a thread or a connection, so it pickles."""
+    """Yield the shards on threads or on the cluster, for one `fit`. `home` never holds a connection, so it pickles."""
     if client is None:
-        yield home if n_jobs in (None, 1) else ThreadedShards(home._shards, shard_count(n_jobs, None, len(home.sizes)))
+        yield Shards(home._shards, shard_count(n_jobs, None, len(home.sizes)))
         return
     from dyninf.learning.distributed import RemoteShards
 
@@ -49,24 +47,3 @@ def placed(home: Shards, n_jobs: int | None, client: Any, *, resumable: bool) ->
             if resumable:
                 remote.salvage()
             raise
-
-
-class ThreadedShards(Shards):
-    def __init__(self, shards: Sequence[Shard], threads: int) -> None:
-        super().__init__(shards)
-        self._threads = threads
-
-    def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
-        stop = threading.Event()
-
-        def call_one(index: int) -> Any:
-            shard = self._shards[index]
-            shard.stop = stop
-            try:
-                return getattr(shard, method)(*arguments[index])
-            except StoppedError:  # the error that stopped it is the one to raise
-                return None
-            finally:
-                shard.stop = None
-
-        return run_each(call_one, len(self._shards), self._threads, stop)

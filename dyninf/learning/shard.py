@@ -17,6 +17,7 @@ from dyninf.learning.arrays import Floats, Ints
 from dyninf.learning.blocks import Block, add_block, improve, learn_from, new_block, new_iterate, violations
 from dyninf.learning.crf import LinearCRF
 from dyninf.learning.examples import Example
+from dyninf.threads import ThreadPool
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Pass(NamedTuple):
     seconds: float  # spent making, editing and solving engines
 
 
-class StoppedError(Exception):
+class _StoppedError(Exception):
     """Another thread has called the pass off."""
 
 
@@ -146,7 +147,7 @@ class Shard:
 
     def _heed_stop(self) -> None:
         if self.stop is not None and self.stop.is_set():
-            raise StoppedError
+            raise _StoppedError
 
     def _order(self, random: np.random.Generator) -> list[int]:
         order: list[int] = random.permutation(len(self.examples)).tolist()
@@ -199,10 +200,22 @@ class Shard:
 class Shards:
     """All the shards of a training set. The estimators reach them only through `call`."""
 
-    def __init__(self, shards: Sequence[Shard]) -> None:
-        self._shards = list(shards)
+    def __init__(self, shards: Sequence[Shard], threads: int = 1) -> None:
+        self._shards, self._threads = list(shards), threads
         self.sizes = [len(shard.examples) for shard in shards]
 
     def call(self, method: str, arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Call `method` of each shard with its own arguments."""
-        return [getattr(shard, method)(*own) for shard, own in zip(self._shards, arguments, strict=True)]
+        stop = threading.Event()
+
+        def call_one(index: int) -> Any:
+            shard = self._shards[index]
+            shard.stop = stop
+            try:
+                return getattr(shard, method)(*arguments[index])
+            except _StoppedError:  # the error that stopped it is the one to raise
+                return None
+            finally:
+                shard.stop = None
+
+        return ThreadPool(self._threads).share_out(range(len(self._shards)), call_one, stop)
