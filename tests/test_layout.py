@@ -27,7 +27,7 @@ LAYERS = [
     {"model"},
     {"rng"},
     {"fields"},
-    {"_jit", "_launch", "threads", "tuning"},
+    {"_jit", "_launch", "programs", "threads", "tuning"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 PEERS = {"gco", "maxflow", "pgmpy", "pytoulbar2", "thinqpbo"}

@@ -2,18 +2,16 @@
 
 import atexit
 import contextlib
-import marshal
 import math
 import os
 import pickle
-import subprocess
-import sys
 from typing import IO, Any, cast
 
 import numpy as np
 
 from dyninf._jit import Row, clock
 from dyninf.model.arrays import ranges, starts_of
+from dyninf.programs import start_program
 from dyninf.subproblem.problem import Subproblem, cost_of_choices
 
 _START_COST = 2.0**20  # what the choices cost in HiGHS's units: its tolerances are absolute
@@ -79,7 +77,7 @@ def _constraints(move: Subproblem) -> tuple[Any, Row]:
 
 
 def _run(program: tuple[Any, ...], deadline: float) -> Row | None:
-    """The best solution found, by a worker that is kept for the next program if it ends this one in time."""
+    """Return the best solution found. The worker is kept for the next program if it ends this one in time."""
     idle = _idle.setdefault(os.getpid(), [])
     try:
         worker = idle.pop()
@@ -105,25 +103,19 @@ class _Worker:
     """
 
     def __init__(self) -> None:
-        # It is sent the code of `_serve`, as importing the package would take several times as long.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "import marshal, sys; exec(marshal.load(sys.stdin.buffer))"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,  # a terminal's Ctrl-C is for the parent to act on
-        )
+        # A session of its own keeps a terminal's Ctrl-C from it, which is for the parent to act on.
+        self._process = start_program(__file__, "highs_worker", start_new_session=True)
         self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
         self._is_serving = False
 
     def solve(self, program: tuple[Any, ...], deadline: float) -> Row | None:
         found, state = None, "running"
         try:
-            if not self._is_serving:
-                self._send(marshal.dumps(_serve.__code__))
+            if not self._is_serving:  # its start counts against the deadline
                 self._is_serving = pickle.load(self._replies)
             seconds = max(deadline - clock(), 0.0)
-            self._send(pickle.dumps((*program, _OPTIONS | {"time_limit": seconds}, seconds + _GRACE_SECONDS)))
+            self._requests.write(pickle.dumps((*program, _OPTIONS | {"time_limit": seconds}, seconds + _GRACE_SECONDS)))
+            self._requests.flush()
             while state == "running":
                 values, state = pickle.load(self._replies)
                 found = found if values is None else values
@@ -144,10 +136,6 @@ class _Worker:
         with contextlib.suppress(OSError):  # closing tries again to send what is left
             self._requests.close()
 
-    def _send(self, message: bytes) -> None:
-        self._requests.write(message)
-        self._requests.flush()
-
 
 _idle: dict[int, list[_Worker]] = {}  # by process id: a fork must not talk to its parent's workers
 
@@ -156,62 +144,3 @@ _idle: dict[int, list[_Worker]] = {}  # by process id: a fork must not talk to i
 def _stop_idle_workers() -> None:
     for worker in _idle.pop(os.getpid(), []):
         worker.stop()
-
-
-def _serve() -> None:
-    """All that a worker runs. It sees none of this module's names."""
-    import os
-    import pickle
-    import queue
-    import sys
-    import threading
-    import traceback
-    from concurrent.futures import ThreadPoolExecutor
-
-    import highspy
-    import numpy as np
-
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # nothing that HiGHS prints may pass for a reply
-    requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def reply(message: object) -> None:
-        try:
-            replies.write(pickle.dumps(message))
-            replies.flush()
-        except OSError:  # the parent is gone
-            os._exit(0)
-
-    def listen() -> None:
-        """The pipe closes however the parent ends, even while HiGHS is busy."""
-        try:
-            with open(sys.stdin.fileno(), "rb") as stream:
-                while True:
-                    requests.put(pickle.load(stream))
-        finally:
-            os._exit(0)
-
-    def solve(sizes: "Any", arrays: "Any", start: "Any", options: "Any") -> "Any":
-        highs, solution = highspy.Highs(), highspy.HighsSolution()
-        for name, value in options.items():
-            highs.setOptionValue(name, value)
-        highs.passModel(*sizes, int(highspy.MatrixFormat.kColwise), int(highspy.ObjSense.kMinimize), 0.0, *arrays)
-        solution.col_value = start
-        highs.setSolution(solution)
-        highs.cbMipImprovingSolution.subscribe(lambda event: reply((np.array(event.data_out.mip_solution), "running")))
-        highs.run()
-        solution = highs.getSolution()
-        return np.array(solution.col_value) if solution.value_valid else None
-
-    threading.Thread(target=listen, daemon=True).start()
-    solver = ThreadPoolExecutor(1)
-    reply(True)
-    while True:
-        *request, seconds = requests.get()
-        try:
-            reply((solver.submit(solve, *request).result(min(seconds, threading.TIMEOUT_MAX)), "done"))
-        except TimeoutError:
-            reply((None, "late"))
-        except Exception:  # an ordinary exit is not safe while the other threads run
-            traceback.print_exc()
-            os._exit(1)

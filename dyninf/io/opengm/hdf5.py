@@ -1,24 +1,23 @@
 """Named flat arrays in and out of HDF5."""
 
 import contextlib
-import importlib.resources
 import importlib.util
 import io
 import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from dyninf._jit import Row
 from dyninf.io.existing import opened
 from dyninf.io.streams import UNPACKING_FAULTS, Allowance, FormatError, PathLike
+from dyninf.programs import start_program
 
 _PATIENCE_SECONDS, _SLOWEST_BYTES_A_SECOND = 10, 2e7
 
@@ -28,28 +27,26 @@ def _require_h5py() -> None:
         raise ImportError("OpenGM files need h5py: pip install 'dyninf[hdf5]'", name="h5py")
 
 
-def _run(program: str, arguments: list[object], contents: bytes | memoryview, size: int) -> bytes:
-    """The output of a program beside this file, given time for `size` bytes. A failure is a ChildProcessError."""
-    source = importlib.resources.files(__package__).joinpath(program).read_text("utf-8")  # it may be in a zip
-    command = [sys.executable, "-P", "-c", source, *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+def _run(program: str, arguments: list[object], contents: Any, size: int) -> bytes:
+    """Return the output of a program beside this file, given time for `size` bytes, or raise ChildProcessError."""
     seconds = min(_PATIENCE_SECONDS + size / _SLOWEST_BYTES_A_SECOND, 1e6)
-    try:
-        done = subprocess.run(
-            command, input=contents, capture_output=True, env=environment, timeout=seconds, check=True
-        )
-    except subprocess.TimeoutExpired:
-        raise ChildProcessError(f"it did not finish in {seconds:.0f} s") from None
-    except subprocess.CalledProcessError as error:
-        last_words = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ChildProcessError(last_words or f"status {error.returncode}") from None
-    return done.stdout
+    with start_program(__file__, program, *arguments, stderr=subprocess.PIPE) as process:
+        try:
+            output, errors = process.communicate(contents, seconds)
+        except subprocess.TimeoutExpired:
+            raise ChildProcessError(f"it did not finish in {seconds:.0f} s") from None
+        finally:
+            process.kill()
+    if process.returncode:
+        last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ChildProcessError(last_words or f"status {process.returncode}")
+    return output
 
 
 def load_datasets(contents: bytes, allowance: Allowance) -> dict[str, Row]:
     _require_h5py()
     try:
-        output = _run("unpacker.py", [allowance.most], contents, allowance.most)
+        output = _run("unpacker", [allowance.most], contents, allowance.most)
     except ChildProcessError as error:
         raise FormatError(allowance.path, None, f"the HDF5 library failed on it: {error}") from None
     at = output.index(b"\n") + 1
@@ -76,13 +73,13 @@ def store_datasets(datasets: dict[str, Row]) -> memoryview:
 
 @contextlib.contextmanager
 def with_model(path: PathLike, contents: memoryview, overwrite: bool) -> Iterator[BinaryIO]:
-    """A copy of the HDF5 file at `path`, with the model in `contents` as its `gm`. It is on disk, as it may be huge."""
+    """Yield a copy of the HDF5 file `path` whose `gm` is the model in `contents`. It may be huge, so it is on disk."""
     with tempfile.TemporaryDirectory(".part", ".", Path(path).resolve().parent) as folder:
         copy = Path(folder, "copy.h5")
         try:
             with opened(path) as old, copy.open("wb") as new:
                 shutil.copyfileobj(old, new)
-            _run("inserter.py", [copy, os.fspath(path), overwrite], contents, copy.stat().st_size + len(contents))
+            _run("inserter", [copy, os.fspath(path), overwrite], contents, copy.stat().st_size + len(contents))
         except UNPACKING_FAULTS as error:
             raise OSError(f"cannot put the model into {path}, which is left as it is: {error}") from None
         with copy.open("rb") as result:

@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 
 
-def _parts(group: h5py.Group) -> list[str]:
-    """The members that make up a model."""
+def _members(group: h5py.Group) -> list[str]:
+    """Return the names of those members that make up a model."""
     fixed = ("header", "numbers-of-states", "factors")
     return [name for name in group if name in fixed or name.startswith("function-id-")]
 
@@ -32,11 +32,11 @@ def main(copy: str, original: str, overwrite: bool) -> None:
         group = file.get("gm")
         if group is None:
             group = file.create_group("gm")
-        if not isinstance(group, h5py.Group) or (_parts(group) and not {"header", "numbers-of-states"} <= set(group)):
+        if not isinstance(group, h5py.Group) or (_members(group) and not {"header", "numbers-of-states"} <= set(group)):
             sys.exit("its gm holds something other than a model")
-        if _parts(group) and not overwrite and not _are_equal(group, new):
+        if _members(group) and not overwrite and not _are_equal(group, new):
             sys.exit("its gm is another model, which only overwrite (--overwrite) replaces")
-        for name in _parts(group):
+        for name in _members(group):
             del group[name]
         for name in new:
             group.copy(new[name], name)

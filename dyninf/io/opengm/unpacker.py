@@ -1,4 +1,4 @@
-"""A program: an HDF5 file on standard input; on standard output, a line of JSON and then the model's arrays.
+"""A program that reads an HDF5 file on standard input, and writes a line of JSON and then the model's arrays.
 
 The HDF5 library can crash, hang or claim all memory on a damaged file, so it reads in a process of its own.
 """
