@@ -4,22 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dyninf._jit import Floats, Ints, Ints32, Row, entry, span
+from dyninf._jit import Floats, Ints, Row, entry, span
 from dyninf.model import Model
+from dyninf.model.arrays import products as products
 from dyninf.model.arrays import starts_of
 from dyninf.model.graph import Graph, rule_out
 from dyninf.model.limits import MAX_COST, MAX_TABLE_SIZE
-from dyninf.model.potentials import factor_cost
 
 _BATCH = 1 << 20  # entries
-
-
-def products(values: Row, counts: Row) -> Floats:
-    """Of each row; in floats, so that none wraps round."""
-    with np.errstate(over="ignore"):
-        result: Floats = np.multiply.reduceat(np.append(values, 1.0), starts_of(counts)[:-1])
-    result[counts == 0] = 1
-    return result
 
 
 def constrained_unaries(model: Model) -> Floats:
@@ -43,16 +35,13 @@ def tables(model: Model, factors: Ints, sizes: Ints, axes: Row) -> Iterator[tupl
 
     `axes` holds the scopes end to end, each in the order wanted: its last node changes fastest.
     """
-    labels, axes = np.zeros(model.n_nodes, np.int32), np.ravel(axes).astype(np.int64)
+    axes = np.ravel(axes).astype(np.int64)
     cuts = np.flatnonzero(np.diff(starts_of(sizes)[:-1] // _BATCH)) + 1
     axis_cuts = starts_of(model._graph.factors["order"][factors])[cuts]
     for ids, lengths, nodes in zip(
         np.split(factors, cuts), np.split(sizes, cuts), np.split(axes, axis_cuts), strict=True
     ):
-        costs = np.empty(lengths.sum())
-        _tabulate_all(model._graph, ids, lengths, nodes, labels, costs)
-        model._check_failures()
-        yield costs, lengths
+        yield model._tables(ids, lengths, nodes), lengths
 
 
 def first_beyond(costs: Floats, limit: float) -> float | None:
@@ -70,21 +59,3 @@ def check_range(costs: Floats) -> None:
 def _rule_out_all(graph: Graph, costs: Floats) -> None:
     for node in range(graph.node_count):
         rule_out(graph, node, span(costs, graph.nodes[node].at, graph.nodes[node].count))
-
-
-@entry
-def _tabulate_all(graph: Graph, factors: Ints, sizes: Ints, axes: Ints, labels: Ints32, costs: Floats) -> None:
-    """`labels` is an odometer that starts at zero, and comes round to it after each table."""
-    written = read = 0
-    for index in range(len(factors)):
-        order = graph.factors[factors[index]].order
-        read += order
-        for _ in range(sizes[index]):
-            costs[written] = factor_cost(graph, factors[index], labels)
-            written += 1
-            for back in range(order):
-                node = axes[read - 1 - back]
-                labels[node] += 1
-                if labels[node] < graph.nodes[node].count:
-                    break
-                labels[node] = 0

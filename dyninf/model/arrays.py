@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from dyninf._jit import Ints, Row
+from dyninf._jit import Floats, Ints, Row
 
 _MOST_KEPT_IDS = 2**20
 
@@ -33,6 +33,14 @@ def ranges(starts: Row, counts: Row) -> Ints:
     packed = starts_of(counts)
     positions: Ints = np.repeat(starts - packed[:-1], counts) + np.arange(packed[-1])
     return positions
+
+
+def products(values: Row, counts: Row) -> Floats:
+    """Return the product of each row, as a float so that it cannot wrap round."""
+    with np.errstate(over="ignore"):
+        result: Floats = np.multiply.reduceat(np.append(values, 1.0), starts_of(counts)[:-1])
+    result[counts == 0] = 1
+    return result
 
 
 def as_rows(values: Row, counts: Row, width_if_empty: int = 0) -> Row | list[Row]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from dyninf._jit import Ints
 from dyninf.model import checks, storage
-from dyninf.model.arrays import ranges, starts_of
+from dyninf.model.arrays import products, ranges, starts_of
 from dyninf.model.graph import Graph
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import Potential, forget_failures
@@ -41,15 +41,12 @@ class Model(GraphView):
         nodes = checks.as_indices("scope_nodes", scope_nodes, len(counts), "nodes").reshape(-1)
         costs = checks.as_costs("costs", costs).reshape(-1)
         model._check_new_nodes("label_counts", counts)
-        scope_starts = starts_of(orders)
-        if scope_starts[-1] != len(nodes):
-            raise ValueError(f"scope_nodes has {len(nodes)} entries, but the orders add up to {scope_starts[-1]}")
-        with np.errstate(over="ignore"):
-            products = np.multiply.reduceat(np.append(counts[nodes], 1.0), scope_starts[:-1])
-        products[orders == 0] = 1
-        if products.sum() != len(costs):
-            raise ValueError(f"costs has {len(costs)} entries, but the scopes need {products.sum():.0f}")
-        sizes = products.astype(np.int64)
+        if orders.sum() != len(nodes):
+            raise ValueError(f"scope_nodes has {len(nodes)} entries, but the orders add up to {orders.sum()}")
+        entries = products(counts[nodes], orders)
+        if entries.sum() != len(costs):
+            raise ValueError(f"costs has {len(costs)} entries, but the scopes need {entries.sum():.0f}")
+        sizes = entries.astype(np.int64)
 
         unary = orders == 1
         is_unary_entry, is_unary_slot = np.repeat(unary, sizes), np.repeat(unary, orders)

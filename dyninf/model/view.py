@@ -80,13 +80,11 @@ class GraphView:
         ids = self._factor_ids(factor)
         if ids.ndim:
             raise ValueError(f"factor must be one id, not an array of shape {ids.shape}")
-        shape = self._label_counts_at(self._slots_of(ids.reshape(1))[1]).tolist()
+        nodes = self._graph.slots["node"][self._slots_of(ids.reshape(1))[1]].astype(np.int64)
+        shape = self._graph.nodes["count"][nodes].tolist()
         if math.prod(shape) > MAX_TABLE_SIZE:
             raise ValueError(f"factor {factor} has {math.prod(shape)} entries, above the limit of {MAX_TABLE_SIZE}")
-        table = np.empty(math.prod(shape))
-        _tabulate(self._graph, int(ids), np.empty(self.n_nodes, np.int32), table)
-        self._check_failures()
-        return table.reshape(shape)
+        return self._tables(ids.reshape(1), np.array([math.prod(shape)]), nodes).reshape(shape)
 
     def energy(self, labels: ArrayLike) -> float:
         """The total cost of a labelling, flat or in `shape`; ``inf`` if it breaks a constraint."""
@@ -120,6 +118,13 @@ class GraphView:
 
     def _label_counts_at(self, slots: Ints) -> Ints:
         return np.asarray(self._graph.nodes["count"][self._graph.slots["node"][slots]], np.int64)
+
+    def _tables(self, factors: Ints, sizes: Ints, axes: Ints) -> Floats:
+        """Return the weighted tables end to end. `axes` holds their scopes likewise; a last node changes fastest."""
+        costs = np.empty(sizes.sum())
+        _tabulate(self._graph, factors, sizes, axes, np.empty(self.n_nodes, np.int32), costs)
+        self._check_failures()
+        return costs
 
     def _rows_at(self, values: Floats, nodes: Ints) -> Row | list[Row]:
         records = self._graph.nodes[nodes.reshape(-1)]
@@ -342,15 +347,23 @@ def _count_labels(graph: Graph, orders: Ints, scope_nodes: Ints, counts: Ints) -
 
 
 @entry
-def _tabulate(graph: Graph, factor: int, labels: Ints32, table: Floats) -> None:
-    for index in range(len(table)):
-        stride = len(table)
-        for slot in slots_of(graph, factor):
-            node = graph.slots[slot].node
-            count = int(graph.nodes[node].count)
-            stride //= count
-            labels[node] = index // stride % count
-        table[index] = factor_cost(graph, factor, labels)
+def _tabulate(graph: Graph, factors: Ints, sizes: Ints, axes: Ints, labels: Ints32, costs: Floats) -> None:
+    """Write into `costs` (sum of `sizes`,) the tables of `factors` (m,), with `labels` (n,) as an odometer."""
+    written = read = 0
+    for node in axes:  # each table then brings its labels round to zero again
+        labels[node] = 0
+    for index in range(len(factors)):
+        order = graph.factors[factors[index]].order
+        read += order
+        for _ in range(sizes[index]):
+            costs[written] = factor_cost(graph, factors[index], labels)
+            written += 1
+            for back in range(order):
+                node = axes[read - 1 - back]
+                labels[node] += 1
+                if labels[node] < graph.nodes[node].count:
+                    break
+                labels[node] = 0
 
 
 @entry

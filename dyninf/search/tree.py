@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,16 @@ def branch_and_bound(
     return astar(model, branching=branching, time_limit=time_limit, max_frontier=0, callback=callback)
 
 
+def _overall(bound: float, other_energy: float, other_bound: float) -> Callable[[Progress], tuple[float, float]]:
+    """Return the function from the progress of a subproblem, known to reach `bound`, to that of the whole search."""
+
+    def overall(progress: Progress) -> tuple[float, float]:
+        energy = min(other_energy, progress.energy)
+        return energy, min(other_bound, max(bound, progress.bound), energy)
+
+    return overall
+
+
 def prove(
     engine: Engine,
     effort: Effort,
@@ -67,12 +78,7 @@ def prove(
 
     `elsewhere` is the lowest energy and the lowest bound in the rest of the search, for its callback.
     """
-
-    def overall(progress: Progress) -> tuple[float, float]:
-        energy = min(elsewhere[0], progress.energy)
-        return energy, min(elsewhere[1], max(bound, progress.bound), energy)
-
-    result = effort.solve(engine, overall, exact=True, cutoff=cutoff)
+    result = effort.solve(engine, _overall(bound, *elsewhere), exact=True, cutoff=cutoff)
     status, reached = result.status, result.bound
     if status not in CLOSED and not effort.stopped:  # `Compiled` factors can leave the engine without a proof
         with engine.branch():
@@ -151,12 +157,8 @@ class Tree:
             self._wait(TreeNode(subproblem, dropped), float(bounds[kept].min()), depth_first)
 
     def _solve(self, bound: float, start: np.ndarray | None = None) -> Result:
-        elsewhere = min(self._waiting_bound(), self._closed_bound, self._elsewhere[1])
-
-        def overall(progress: Progress) -> tuple[float, float]:
-            energy = min(self._energy, progress.energy, self._elsewhere[0])
-            return energy, min(elsewhere, max(bound, progress.bound), energy)
-
+        other_bound = min(self._waiting_bound(), self._closed_bound, self._elsewhere[1])
+        overall = _overall(bound, min(self._energy, self._elsewhere[0]), other_bound)
         reached: list[float] = []
 
         def too_slow(progress: Progress) -> bool:

@@ -8,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from dyninf._jit import Floats, Ints, clock, entry
 from dyninf.api import Engine
-from dyninf.engine.result import Status
+from dyninf.engine.result import Result, Status
 from dyninf.model import Potts, checks
 from dyninf.model.grid import flat_contrast_weights, grid, squared_distances, weigh_distances
 from dyninf.model.limits import MAX_LABELS
 from dyninf.video.colours import MOST_SCRIBBLED_CLASSES, Histograms, Palette
 from dyninf.video.inputs import as_pixels, given_costs
+from dyninf.video.levels import size_of
 from dyninf.video.scribbles import NONE, Scribbles, Stroke
 
 _HUGE = 100.0  # times an ordinary energy
@@ -149,13 +150,11 @@ class Segmenter:
         stream.pixels = pixels
         stream.apply_scribbles()
         stream.sent_before = stream.engine.messages_sent()
-        time_left = max(1e-9, self._budget - stream.overrun - (clock() - started))  # a limit of 0 would do nothing
-        result = stream.engine.solve(gap=self._gap, time_limit=time_left)
+        result = stream.solve(self._gap, started + self._budget)
         changed, ordinary_energy = result.changed, max(self._smoothness, 1.0) * stream.engine.n_nodes
         if self._gap and result.status == "gap" and abs(result.energy) > _HUGE * ordinary_energy:
             # Huge costs, such as seeds written as rewards, would let any mask meet a gap relative to the energy.
-            time_left = max(1e-9, self._budget - stream.overrun - (clock() - started))
-            result = stream.engine.solve(gap=self._gap * ordinary_energy / abs(result.energy), time_limit=time_left)
+            result = stream.solve(self._gap * ordinary_energy / abs(result.energy), started + self._budget)
             changed = changed if stream.mask is None else np.flatnonzero(result.labels.reshape(-1) != stream.mask)
         mask = result.labels
         stream.mask = mask.astype(np.int64).reshape(-1)
@@ -217,6 +216,10 @@ class _Stream:
         self.sent_before = engine.messages_sent()
         self.overrun = 0.0  # seconds by which a call outlasts the solve's time limit
 
+    def solve(self, gap: float | None, deadline: float) -> Result:
+        time_left = max(1e-9, deadline - self.overrun - clock())  # a limit of 0 would do nothing
+        return self.engine.solve(gap=gap, time_limit=time_left)
+
     def apply_scribbles(self) -> None:
         held = self.scribbles.held
         if held is not self.clamped:
@@ -240,8 +243,7 @@ def _check_label(label: int, classes: int) -> None:
 
 
 def _describe(pixels: Floats) -> str:
-    height, width, channels = pixels.shape
-    return f"{width}x{height} {'grey' if channels == 1 else 'colour'}"
+    return f"{size_of(pixels)} {'grey' if pixels.shape[-1] == 1 else 'colour'}"
 
 
 def _with_inertia(costs: Floats, mask: Ints, before: Floats, now: Floats, contrast: float, strength: float) -> Floats:
