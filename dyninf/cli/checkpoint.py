@@ -9,7 +9,7 @@ from dyninf.io.contents import are_alike
 
 
 def resume(path: Path, model: dyninf.Model) -> dyninf.Engine:
-    """The engine saved at `path`, or a new one if nothing is there. Whatever else is there must not be replaced."""
+    """Return the engine saved at `path`, or a new one if nothing is there. Refuse to replace anything else."""
     if not path.exists():
         return dyninf.Engine(model)
     advice = "it is left as it is, so remove it or choose another name"

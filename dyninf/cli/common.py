@@ -38,7 +38,7 @@ def as_rows(rows: Mapping[str, object]) -> str:
 
 
 def finite_or_null(value: float) -> float | None:
-    """JSON has no infinity."""
+    """Return None in place of an infinite value, which JSON cannot hold."""
     return value if math.isfinite(value) else None
 
 
@@ -53,7 +53,7 @@ def non_negative(text: str) -> float:
 
 
 def output_path(text: str) -> Path:
-    """Checked before the work starts, so that a mistyped folder does not waste a long run."""
+    """Check an output's name before the work starts, so that a mistyped folder does not waste a long run."""
     path = Path(text)
     if path.is_dir():
         raise argparse.ArgumentTypeError(f"{path} is a folder")
@@ -75,7 +75,7 @@ def refuse_overwriting(output: Path, *inputs: str | None) -> None:
 
 @contextlib.contextmanager
 def stopping_on_interrupt() -> Iterator[Callable[[object], bool]]:
-    """A callback that turns the first Ctrl-C after there is a labelling into an orderly stop."""
+    """Yield a callback that, once it has been called, turns the first Ctrl-C into an orderly stop."""
     previous = signal.getsignal(signal.SIGINT)
     pressed = False
 

@@ -44,7 +44,7 @@ def refuse_reading_twice(*names: str | None) -> None:
 
 
 def paths_of(*names: str | None) -> list[str | None]:
-    """The names, with a path for standard input if a file is redirected to it."""
+    """Return the names, with a path for standard input if a file is redirected to it."""
     return ["/dev/stdin" if name == STANDARD and Path("/dev/stdin").is_file() else name for name in names]
 
 

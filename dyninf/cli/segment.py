@@ -113,7 +113,7 @@ def _speed(done: int, finished: list[float]) -> str:
 
 @contextlib.contextmanager
 def _progress_bar(total: int | None) -> Iterator[Callable[[str], None]]:
-    """A function to call after each frame. It draws on stderr, if that is a terminal."""
+    """Yield a function to call after each frame. It draws on stderr, if that is a terminal."""
     from rich import progress
     from rich.console import Console
 

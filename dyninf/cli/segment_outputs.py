@@ -13,7 +13,7 @@ from dyninf.video.writing import Writer, is_folder
 
 
 def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
-    """Every output, checked before any is touched."""
+    """Return a writer for each output, having checked them all before any is touched."""
     asked = {"overlay": arguments.output, "masks": arguments.masks, "heatmap": arguments.heatmap}
     paths: dict[str, Path] = {kind: path for kind, path in asked.items() if path}
     single = len(clip.names) == 1 or arguments.frames == 1
@@ -49,7 +49,7 @@ def writers_for(arguments: argparse.Namespace, clip: Clip) -> dict[str, Writer]:
 
 
 def _refuse_users_files(output: Path, clip: Clip) -> None:
-    """A slip such as `-o *.mp4` names a clip that is no input of this run."""
+    """Refuse to replace a file that this command did not write, such as a clip named by the slip `-o *.mp4`."""
     paths = [output]
     if is_folder(output):
         paths = [output / f"{name}.png" for name in clip.possible_names(path.stem for path in output.glob("*"))]

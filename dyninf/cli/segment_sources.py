@@ -21,18 +21,18 @@ from dyninf.video.writing import label_colours
 
 
 class Source:
-    """As it stands, this leaves the segmenter to its own colour models."""
+    """Supplies each frame's scores. This base class gives none, so the segmenter uses its own colour models."""
 
     def __init__(self, labels: int) -> None:
         self.colours = label_colours(labels)
         self.legend: dict[str, str] = {}
 
     def evidence(self, index: int, frame: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """Keyword arguments of `Segmenter.segment` for this frame."""
+        """Return the keyword arguments of `Segmenter.segment` for this frame."""
         return {}
 
     def finish(self, frames: int) -> None:
-        """Complains of anything left over at the end of the clip."""
+        """Raise ReadError if any input is left over at the end of the clip."""
 
 
 class _Scribbles(Source):

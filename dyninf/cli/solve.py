@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _plan(arguments: argparse.Namespace) -> list[dict[str, Path]]:
-    """Each file's outputs, all checked before any work starts."""
+    """Return each file's outputs, all checked before any work starts."""
     names = arguments.files
     inputs.refuse_reading_twice(*names, arguments.evidence)
     if arguments.evidence == inputs.STANDARD and len(names) > 1:
@@ -170,7 +170,7 @@ def _write(model: dyninf.Model, result: dyninf.Result, ranked: list[dyninf.Resul
 
 
 def _answers(model: dyninf.Model, path: Path) -> bool:
-    """Whether the result file ends with a feasible labelling of the model."""
+    """Return whether the result file ends with a feasible labelling of the model."""
     try:
         return math.isfinite(model.energy(read_result(path)[-1]))
     except (ValueError, IndexError):
@@ -180,7 +180,7 @@ def _answers(model: dyninf.Model, path: Path) -> bool:
 def _rank(
     model: dyninf.Model, count: int, time_limit: float | None, should_stop: Callable[[object], bool]
 ) -> tuple[dyninf.Result, list[dyninf.Result]]:
-    """The best labelling, with the status and the effort of the whole search, and the list."""
+    """Return the best labelling, with the status and the effort of the whole search, and the ranked list."""
     ranked: list[dyninf.Result] = []
     started = time.perf_counter()
     latest = dyninf.Progress(0.0, 0, math.inf, -math.inf)

@@ -16,7 +16,7 @@ from dyninf.model import Model, checks
 
 @dataclass
 class RunState:
-    """One run. It owns `model`, so that no edit by the user's code can reach the kernels."""
+    """What a generator sees of a run. It owns `model`, so that no edit by the user's code can reach the kernels."""
 
     model: Model
     source: Engine | None  # the user's engine, if the costs came from one
@@ -28,7 +28,7 @@ class RunState:
         return max(0.0, self.deadline - clock())
 
     def own_engine(self) -> Engine:
-        """An engine to work on, with the messages of the user's if there is one."""
+        """Return an engine to work on, with the messages of the user's if there is one."""
         if self.source is not None:
             return self.source.copy()
         return Engine(self.model, seed=int(self.rng.integers(2**31)))
@@ -39,10 +39,10 @@ class Generator(ABC):
 
     @abstractmethod
     def _proposals(self, state: RunState) -> Iterator[Ints32]:
-        """Flat, valid labellings. Each may be overwritten once the next is asked for."""
+        """Yield flat, valid labellings. Each may be overwritten once the next is asked for."""
 
     def _patience(self, most_labels: int) -> int:
-        """The default `m_max`."""
+        """Return the default `m_max`: how many moves in a row may gain nothing."""
         return tuning.FUSION_PATIENCE
 
 

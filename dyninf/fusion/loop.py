@@ -60,7 +60,7 @@ def _as_generator(generator: Any) -> Generator:
 
 
 def _own_copy(model: Model | Engine) -> tuple[Model, Ints32]:
-    """The current costs, and the labelling to start from unless one is given."""
+    """Return a copy of the current costs, and the labelling to start from unless one is given."""
     if isinstance(model, Model):
         return model_of(model), cheapest_labels(model)
     if not isinstance(model, Engine):

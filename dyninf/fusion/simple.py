@@ -112,7 +112,7 @@ class BlurredUniform(Generator):
 
 
 def _samples(state: RunState, costs: Floats, temperature: float) -> Iterator[Ints32]:
-    """Overwrites `costs` with one running sum of all the nodes' odds, in which each draw is looked up."""
+    """Yield labellings drawn from `costs`, which become one running sum of odds in which each draw is looked up."""
     counts = state.model.label_counts
     starts = starts_of(counts)[:-1]
     lowest = np.minimum.reduceat(costs, starts)
@@ -133,7 +133,7 @@ def _samples(state: RunState, costs: Floats, temperature: float) -> Iterator[Int
 
 
 def _blurred_unaries(model: Model, sigma: float, shape: tuple[int, ...] | None) -> Floats:
-    """(n, K). A forbidden label stays so, and its neighbours see it as the node's dearest allowed one."""
+    """Return (n, K) blurred costs. A forbidden label stays so; its neighbours see the node's dearest allowed cost."""
     from scipy import ndimage  # slow to import
 
     if shape is None and not model._grid_shape:
@@ -162,6 +162,7 @@ def cheapest_labels(model: Model) -> Ints32:
 
 @entry
 def _write_cheapest(graph: Graph, scratch: Floats, labels: Ints32) -> None:
+    """Write into `labels` (n,) each node's cheapest allowed label, using `scratch` (most labels,)."""
     for node in range(graph.node_count):
         row = span(scratch, 0, graph.nodes[node].count)
         row[:] = unary_of(graph, node)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 
 def _standard_stream(path: str | os.PathLike[str]) -> int | None:
-    """The descriptor of standard output or error, if that goes to this file."""
+    """Return the descriptor of standard output or error, if that goes to this file."""
     for descriptor in 1, 2:
         with contextlib.suppress(OSError):
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):
@@ -21,7 +21,7 @@ def _standard_stream(path: str | os.PathLike[str]) -> int | None:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` if the block ends well. A kill or a full disk leaves the old one."""
+    """Yield a file that replaces `path` if the block ends well. A kill or a full disk leaves the old one."""
     if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
         with open(path, "wb") as stream:
             yield stream

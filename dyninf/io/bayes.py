@@ -11,7 +11,7 @@ _EXACT, _ROUNDED = 1e-6, 0.02  # how far from 1 a distribution may sum
 
 
 def in_format_order(source: Source, label_counts: Ints, orders: Ints, scope_nodes: Ints, costs: Floats) -> Floats:
-    """The costs with the last variable of each scope changing fastest. Most files have them so already."""
+    """Return the costs with the last variable of each scope changing fastest, as most files have them already."""
     ends = starts_of(orders)[1:]
     if orders.min(initial=1) == 0 or orders.max(initial=1) == 1:
         return costs
@@ -19,11 +19,8 @@ def in_format_order(source: Source, label_counts: Ints, orders: Ints, scope_node
         return costs  # pgmpy makes each variable the child of one table
     extents = label_counts[scope_nodes]
     sizes, child_counts = np.multiply.reduceat(extents, ends - orders), extents[ends - 1]
-    row_counts, tables, places = (
-        sizes // child_counts,
-        np.repeat(np.arange(len(sizes)), sizes),
-        ranges(0 * sizes, sizes),
-    )
+    row_counts = sizes // child_counts
+    tables, places = np.repeat(np.arange(len(sizes)), sizes), ranges(0 * sizes, sizes)
     readings = places // child_counts[tables], places % row_counts[tables]
     errors = np.array([_errors(costs, row_counts, tables, rows) for rows in readings])
     child_fastest, child_slowest = errors <= (_EXACT if errors.max(axis=1).min() <= _EXACT else _ROUNDED)
@@ -46,7 +43,7 @@ def in_format_order(source: Source, label_counts: Ints, orders: Ints, scope_node
 
 
 def _errors(costs: Floats, row_counts: Ints, tables: Ints, rows: Ints) -> Floats:
-    """How far from 1 the rows of each table sum at most, given the table and the row of each entry."""
+    """Return for each table how far from 1 its rows sum at most, given the table and the row of each entry."""
     starts = starts_of(row_counts)
     with np.errstate(over="ignore"):
         sums = np.bincount(starts[tables] + rows, np.exp(-costs))
@@ -54,7 +51,7 @@ def _errors(costs: Floats, row_counts: Ints, tables: Ints, rows: Ints) -> Floats
 
 
 def _reversed_places(extents: Ints, orders: Ints, tables: Ints, places: Ints) -> Ints:
-    """Where each entry of a table lies once the table's axes are reversed."""
+    """Return where each entry of a table lies once the table's axes are reversed."""
     ends, result = starts_of(orders)[1:], np.zeros_like(places)
     for back in range(1, orders.max() + 1):
         extent = np.where(back <= orders, extents[ends - back], 1)[tables]
@@ -64,5 +61,5 @@ def _reversed_places(extents: Ints, orders: Ints, tables: Ints, places: Ints) ->
 
 
 def _has_layout_of_pgmpy(text: bytes) -> bool:
-    """pgmpy leaves one blank line, before the tables, and does not end the last line."""
+    """Return whether the text is laid out as by pgmpy: one blank line, and no end to the last line."""
     return text.count(b"\n\n") + text.count(b"\n\r\n") == 1 and not text[-1:].isspace()

@@ -36,7 +36,7 @@ def powers_of_ten() -> PowersOfTen:
 
 @inline
 def _halves(value: float) -> tuple[float, float]:
-    """Two floats of 26 bits that sum to `value`, so that products of halves are exact."""
+    """Return two floats of 26 bits that sum to `value`, so that products of halves are exact."""
     spread = value * (2.0**27 + 1.0)
     upper = spread - (spread - value)
     return upper, value - upper
@@ -44,7 +44,7 @@ def _halves(value: float) -> tuple[float, float]:
 
 @inline
 def _product_error(a: float, b: float) -> float:
-    """What rounding takes from ``a * b`` (Dekker's exact product)."""
+    """Return what rounding takes from ``a * b`` (Dekker's exact product)."""
     a_upper, a_lower = _halves(a)
     b_upper, b_lower = _halves(b)
     return ((a_upper * b_upper - a * b) + a_upper * b_lower + a_lower * b_upper) + a_lower * b_lower
@@ -52,7 +52,7 @@ def _product_error(a: float, b: float) -> float:
 
 @inline
 def decimal_value(powers: PowersOfTen, mantissa: int, exponent: int) -> float:
-    """The nearest float; infinity if it is too large."""
+    """Return the float nearest to ``mantissa * 10**exponent``, or infinity if that is too large."""
     row = min(max(exponent, -_WIDEST_EXPONENT), _WIDEST_EXPONENT) + _WIDEST_EXPONENT
     high = float(mantissa)
     low = float(mantissa - int(high))
@@ -63,7 +63,7 @@ def decimal_value(powers: PowersOfTen, mantissa: int, exponent: int) -> float:
 
 @inline
 def decimal_log(powers: PowersOfTen, mantissa: int, exponent: int) -> float:
-    """The natural logarithm, also of a number such as 1e-400 that no float can hold."""
+    """Return the natural logarithm, also of a number such as 1e-400 that no float can hold."""
     if mantissa == 0:
         return -math.inf
     if abs(exponent) <= _NORMAL_EXPONENT:
@@ -73,7 +73,7 @@ def decimal_log(powers: PowersOfTen, mantissa: int, exponent: int) -> float:
 
 @inline
 def decimal_of(powers: PowersOfTen, value: float) -> tuple[int, int]:
-    """A mantissa and an exponent that read back as the positive `value`: of 15 digits if that is enough."""
+    """Return a mantissa and an exponent that read back as the positive `value`, in 15 digits if that is enough."""
     exponent = math.floor(math.log10(value) - 1e-12) - 16  # for 17 digits, or 18 at a power of ten
     row = _WIDEST_EXPONENT - exponent
     scaled, power = value * powers.scale[row] * powers.scale[row], powers.high[row]

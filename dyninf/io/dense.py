@@ -15,7 +15,7 @@ _BATCH = 1 << 20  # entries
 
 
 def constrained_unaries(model: Model) -> Floats:
-    """The unaries end to end, with ``inf`` at the labels that are ruled out."""
+    """Return the unaries end to end, with ``inf`` at the labels that are ruled out."""
     graph = model._graph
     costs = graph.unary[: graph.unary_size].copy()
     _rule_out_all(graph, costs)
@@ -31,7 +31,7 @@ def table_sizes(model: Model, factors: Ints, advice: str) -> Ints:
 
 
 def tables(model: Model, factors: Ints, sizes: Ints, axes: Row) -> Iterator[tuple[Floats, Ints]]:
-    """The weighted tables end to end, and their sizes, some factors at a time.
+    """Yield the weighted tables end to end, and their sizes, some factors at a time.
 
     `axes` holds the scopes end to end, each in the order wanted: its last node changes fastest.
     """
@@ -45,7 +45,7 @@ def tables(model: Model, factors: Ints, sizes: Ints, axes: Row) -> Iterator[tupl
 
 
 def first_beyond(costs: Floats, limit: float) -> float | None:
-    """The first finite cost whose size is above `limit`."""
+    """Return the first finite cost whose size is above `limit`, if there is one."""
     beyond = costs[(abs(costs) > limit) & (costs != np.inf)]
     return float(beyond[0]) if len(beyond) else None
 
@@ -57,5 +57,6 @@ def check_range(costs: Floats) -> None:
 
 @entry
 def _rule_out_all(graph: Graph, costs: Floats) -> None:
+    """Write ``inf`` into `costs` (unary_size,) at every label that a constraint rules out."""
     for node in range(graph.node_count):
         rule_out(graph, node, span(costs, graph.nodes[node].at, graph.nodes[node].count))

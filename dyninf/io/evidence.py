@@ -8,14 +8,14 @@ from dyninf.io.streams import FormatError
 
 
 def _error_at(source: Source, index: int, cause: str) -> FormatError:
-    """An error on the line of the file's integer number `index`."""
+    """Return an error that points at the line of the file's integer number `index`."""
     source.cursor.position = 0
     source.integers(index + 1)
     return source.error(cause)
 
 
 def _has_several_samples(source: Source, numbers: Ints) -> bool:
-    """Whether the first number counts samples that each start a line. They can add up like one list of pairs."""
+    """Return whether the first number counts samples that each start a line. Such a file can pass for one sample."""
     source.cursor.position = 0
     source.integers(1)
     at = 1
@@ -31,7 +31,7 @@ def _has_several_samples(source: Source, numbers: Ints) -> bool:
 
 
 def _header_length(source: Source, numbers: Ints) -> int:
-    """How many numbers stand before the pairs. Only the parity of the total tells the two forms apart."""
+    """Return how many numbers stand before the pairs. Only the parity of the total tells the two forms apart."""
     if _has_several_samples(source, numbers):
         raise _error_at(source, 0, f"its lines hold {numbers[0]} samples of evidence: split it, one sample a file")
     length = 1 if len(numbers) % 2 else 2
@@ -49,7 +49,7 @@ def _header_length(source: Source, numbers: Ints) -> int:
 
 
 def read_evidence(source: Source, label_counts: Ints) -> tuple[Ints, Ints]:
-    """The observed variables and their labels."""
+    """Return the observed variables and their labels."""
     numbers = source.integers(ANY_INTEGER)
     if source.token:
         raise source.expected("a count, a variable or a label (a whole number)")

@@ -16,7 +16,7 @@ _HDF5_SIGNATURE, _HDF5_STARTS = b"\x89HDF\r\n\x1a\n", (0, *(512 << power for pow
 
 
 class Holding(enum.StrEnum):
-    """What is worth keeping, as an error names it."""
+    """The kinds of content that an output must not replace, in the words of the error."""
 
     MODEL = "a model"
     HDF5 = "HDF5 data"
@@ -27,14 +27,14 @@ class Holding(enum.StrEnum):
 
 @contextlib.contextmanager
 def opened(path: PathLike) -> Iterator[BinaryIO]:
-    """The unpacked bytes. The name does not tell the compression, since `format` may have overridden it."""
+    """Open the file for its unpacked bytes. They tell the compression, since `format` may have overridden the name."""
     with open(path, "rb") as file, contextlib.ExitStack() as stack:
         suffix = next((suffix for suffix, start in _SIGNATURES.items() if file.peek().startswith(start)), None)
         yield stack.enter_context(COMPRESSORS[suffix](file, "rb")) if suffix else file
 
 
 def holding_of(path: PathLike) -> Holding | None:
-    """Judged by the first bytes or, as a damaged input is still worth keeping, by the name."""
+    """Return what the file holds, by its first bytes or else its name: a damaged input is still worth keeping."""
     if not Path(path).is_file() or not Path(path).stat().st_size:
         return None
     head = b""

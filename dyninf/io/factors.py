@@ -58,7 +58,7 @@ def read_scopes(cursor: Cursor, factors: Factors, highest_order: int, longest_ta
 
 @inline
 def _read_cost(cursor: Cursor, powers: PowersOfTen, logarithmic: bool, largest_cost: float) -> tuple[int, float]:
-    """The next entry as (`FINISHED` or a fault, cost). Subtracting from 0 avoids a cost of -0."""
+    """Read the next entry, and return `FINISHED` or a fault, and its cost. Subtracting from 0 avoids a cost of -0."""
     kind, sign, mantissa, exponent = read_decimal(cursor)
     if kind == INFINITE and logarithmic and sign < 0:
         return FINISHED, math.inf

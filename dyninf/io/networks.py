@@ -12,7 +12,7 @@ from dyninf.model import Model, costs_from_probabilities
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    """Comparing with an array, or with pandas's NA, gives no plain answer, and counts as unequal."""
+    """Return whether they are plainly equal. Comparing with an array, or with pandas's NA, counts as unequal."""
     answer = first == second
     return isinstance(answer, bool | np.bool_) and bool(answer)
 

@@ -15,7 +15,7 @@ _BATCH = 1 << 16  # numbers a kernel call
 
 
 def print_rows(stream: BinaryIO, values: Row, counts: Row, separator: bytes = b" ", *, exponents: bool = True) -> None:
-    """For each row, its length, the separator, and its finite values on one line."""
+    """Write for each row its length, the separator, and its finite values on one line."""
     starts = starts_of(counts)
     numbers = np.insert(values.astype(np.float64, copy=False), starts[:-1], counts)
     starts += np.arange(len(starts))
@@ -30,7 +30,7 @@ def print_rows(stream: BinaryIO, values: Row, counts: Row, separator: bytes = b"
 
 @kernel
 def _print_digits(text: Bytes, at: int, digits: int, decimals: int) -> int:
-    """``digits / 10**decimals``. Returns where it ends."""
+    """Write ``digits / 10**decimals`` into `text` (bytes,) from `at` on, and return where it ends."""
     count, rest = 1, digits // 10
     while rest:
         count += 1
@@ -47,6 +47,7 @@ def _print_digits(text: Bytes, at: int, digits: int, decimals: int) -> int:
 
 @inline
 def _print_size(text: Bytes, at: int, size: float, exponents: bool, powers: PowersOfTen) -> int:
+    """Write `size`, which is not negative, into `text` (bytes,) from `at` on, and return where it ends."""
     if size < 1e15 and size == int(size):
         return _print_digits(text, at, int(size), 0)
     mantissa, exponent = decimal_of(powers, size)
@@ -63,6 +64,7 @@ def _print_size(text: Bytes, at: int, size: float, exponents: bool, powers: Powe
 
 @entry
 def _print_numbers(numbers: Floats, endings: Bytes, exponents: bool, powers: PowersOfTen, text: Bytes) -> int:
+    """Write into `text` (bytes,) each of `numbers` (N,) and its byte of `endings` (N,). Return the length."""
     at = 0
     for index in range(len(numbers)):
         text[at] = _MINUS

@@ -45,10 +45,10 @@ def read_result(path: File) -> list[Ints]:
         raise source.expected("the task MPE or MAP")
     labellings = []
     while True:
-        start, pieces = source.cursor.position, [source.integers(1024, 0, MAX_NODES)]
-        while len(pieces[-1]) == 1024 << (len(pieces) - 1):  # the room doubles, so that many short rows stay cheap
-            pieces.append(source.integers(1024 << len(pieces), 0, MAX_NODES))
-        numbers = np.concatenate(pieces)
+        start, batches = source.cursor.position, [source.integers(1024, 0, MAX_NODES)]
+        while len(batches[-1]) == 1024 << (len(batches) - 1):  # the room doubles, so that many short rows stay cheap
+            batches.append(source.integers(1024 << len(batches), 0, MAX_NODES))
+        numbers = np.concatenate(batches)
         if source.token.upper() not in ("", _NEXT):
             raise source.expected(f"a label (a whole number) or {_NEXT}")
         if len(numbers) > 1 and numbers[0] == 1 and numbers[1] == len(numbers) - 2 > 0:

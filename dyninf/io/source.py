@@ -24,7 +24,7 @@ class Source:
         self.cursor = Cursor(text=np.frombuffer(self.text, np.uint8))
 
     def room_for(self, declared: int) -> int:
-        """How many slots to allocate for `declared` tokens, without trusting that number.
+        """Return how many slots to allocate for `declared` tokens, without trusting that number.
 
         If they cannot all be there, this is more than the rest of the file can fill, so reading
         meets a fault before it runs out of slots.
@@ -32,12 +32,12 @@ class Source:
         return min(declared, (len(self.text) - self.cursor.position) // 2 + 2)
 
     def word(self) -> str:
-        """The next token; empty at the end of the file."""
+        """Read the next token, which is empty at the end of the file."""
         skip_token(self.cursor)
         return self.token
 
     def integers(self, declared: int, least: int = 0, most: int = ANY_INTEGER) -> Ints:
-        """Up to `declared` integers: fewer if a token is not one in range, or the file ends."""
+        """Read up to `declared` integers: fewer if a token is not one in range, or the file ends."""
         values = np.empty(self.room_for(declared), np.int64)
         for start in range(0, len(values), BATCH):
             batch = values[start : start + BATCH]
@@ -59,13 +59,13 @@ class Source:
         return found[0].decode(errors="replace") if found else ""
 
     def error(self, cause: str) -> FormatError:
-        """An error on the line of the latest token, or on the last line if the file has ended."""
+        """Return an error on the line of the latest token, or on the last line if the file has ended."""
         end = self.cursor.token if self.token else len(self.text.rstrip())
         line_feeds, returns, pairs = (self.text.count(ending, 0, end) for ending in (b"\n", b"\r", b"\r\n"))
         return FormatError(self.path, 1 + line_feeds + returns - pairs, cause)
 
     def expected(self, what: str) -> FormatError:
-        """The error for a latest token that is not `what`."""
+        """Return the error for a latest token that is not `what`."""
         token = self.token
         if not token:
             return self.error(f"the file ends early: expected {what}")

@@ -63,7 +63,7 @@ def name_of(file: File) -> str:
 
 
 def format_of(file: File, given: str | None = None) -> tuple[str | None, str]:
-    """The format, if known, and the suffix of compression: ``("lg", ".xz")`` for ``model.LG.xz``.
+    """Return the format, if known, and the suffix of compression: ``("lg", ".xz")`` for ``model.LG.xz``.
 
     `given`, such as ``"lg"`` or ``"uai.gz"``, overrides the name. An open file is taken as it is: what
     `gzip.open` returns has a name in ``.gz``, but bytes that are already unpacked.
@@ -108,7 +108,7 @@ def unpacked(file: File, given: str | None = None, max_bytes: int | None = None)
 
 @contextlib.contextmanager
 def packing(file: File, given: str | None = None) -> Iterator[BinaryIO]:
-    """A stream to write to. A path is replaced only if the block ends well; an open file stays open."""
+    """Yield a file to write to. A path is replaced only if the block ends well; an open file stays open."""
     compression = format_of(file, given)[1]
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(replacing(file)) if isinstance(file, str | os.PathLike) else file

@@ -64,7 +64,7 @@ def _find_token(cursor: Cursor) -> int:
 
 @inline
 def _digits(text: Bytes, position: int, value: int) -> tuple[int, int, int]:
-    """Append a run of digits to `value`. Returns its end, the value, and how many did not fit."""
+    """Append a run of digits in `text` (bytes,) to `value`. Return its end, the value, and how many did not fit."""
     dropped = 0
     while _is_digit(_byte(text, position)):
         if value < _FULL:
@@ -77,7 +77,7 @@ def _digits(text: Bytes, position: int, value: int) -> tuple[int, int, int]:
 
 @inline
 def _sign(text: Bytes, position: int) -> tuple[int, int]:
-    """Pass an optional sign. Returns where it ends, and 1 or -1."""
+    """Pass an optional sign in `text` (bytes,). Return where it ends, and 1 or -1."""
     byte = _byte(text, position)
     if byte == _MINUS:
         return position + 1, -1
@@ -86,7 +86,7 @@ def _sign(text: Bytes, position: int) -> tuple[int, int]:
 
 @inline
 def _infinity_end(text: Bytes, start: int) -> int:
-    """Where ``inf`` or ``infinity``, in any case, ends; `start` if something else is there."""
+    """Return where ``inf`` or ``infinity``, in any case, ends in `text` (bytes,), or `start` if neither is there."""
     position, word = start, 0
     while position < start + 8 and _LETTER_A <= _byte(text, position) | _LOWER_CASE <= _LETTER_Z:
         word = word << 8 | _byte(text, position) | _LOWER_CASE
@@ -96,7 +96,7 @@ def _infinity_end(text: Bytes, start: int) -> int:
 
 @inline
 def read_integer(cursor: Cursor) -> int:
-    """The next token, if it is nothing but digits and fits; else `NOT_AN_INTEGER`."""
+    """Read the next token, and return it if it is nothing but digits and fits, or else `NOT_AN_INTEGER`."""
     start = _find_token(cursor)
     end, value, dropped = _digits(cursor.text, start, 0)
     cursor.position = end
@@ -105,7 +105,7 @@ def read_integer(cursor: Cursor) -> int:
 
 @inline
 def read_decimal(cursor: Cursor) -> tuple[int, int, int, int]:
-    """The next token as (kind, sign, mantissa, exponent of ten)."""
+    """Read the next token, and return its kind, sign, mantissa and exponent of ten."""
     text = cursor.text
     start, sign = _sign(text, _find_token(cursor))
     end, mantissa, exponent = _digits(text, start, 0)
@@ -139,7 +139,7 @@ def skip_token(cursor: Cursor) -> None:
 
 @entry
 def read_integers(cursor: Cursor, values: Ints, least: int, most: int) -> int:
-    """Fill `values`, up to the first token that is no integer in range. Returns how many were read."""
+    """Write into `values` (N,) the tokens up to the first that is no integer in range, and return how many."""
     for count in range(len(values)):
         value = read_integer(cursor)
         if not least <= value <= most:

@@ -59,7 +59,7 @@ def _insert(model: Model, path: PathLike, format: str | None, overwrite: bool) -
 
 
 def _require_same(model: Model, path: PathLike, format: str | None, holding: Holding) -> None:
-    """Writing the same again loses nothing."""
+    """Raise FileExistsError unless the file already holds the bytes that would be written, so that nothing is lost."""
     new = io.BytesIO()
     write(model, new, format=format_of(path, format)[0])
     with opened(path) as old, contextlib.suppress(*UNPACKING_FAULTS):

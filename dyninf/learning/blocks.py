@@ -54,7 +54,7 @@ def new_iterate(crf: LinearCRF, unclipped: Floats, scale: float) -> Iterate:
 
 
 def new_block() -> Block:
-    """All its share is on the truth, which has no loss and no features."""
+    """Return a block whose only corner is the truth, which has no loss and no features."""
     width = tuning.MOST_CORNERS + 1
     block = Block(count=1, width=width, corners=np.zeros(width, _CORNER), products=np.zeros(width**2))
     block.corners["share"][0] = 1.0
@@ -62,23 +62,16 @@ def new_block() -> Block:
 
 
 def learn_from(block: Block, iterate: Iterate, features: Floats, loss: float, room: int) -> float:
-    """`improve` with one more labelling, and then keep no more than `room` entries, or else one corner."""
-    needed = block.entries + _count_entries(features)
+    """Offer a labelling as a new corner, and `improve`. Then shrink the block to `room` entries, or to one corner."""
+    needed = block.entries + int(np.count_nonzero(features != 0))  # booleans are counted much faster
     for name in ("indices", "values"):
         block.reserve(name, needed, block.entries)
     return _learn_from(block, iterate, features, loss, room)
 
 
 @entry
-def _count_entries(features: Floats) -> int:
-    count = 0
-    for value in features:
-        count += int(value != 0)
-    return count
-
-
-@entry
 def _learn_from(block: Block, iterate: Iterate, features: Floats, loss: float, room: int) -> float:
+    """Do the work of `learn_from`, in a block that has room for `features` (weights,)."""
     known, mean = violations(block, iterate)
     _append(block, features, loss, 0.0)
     newest = block.corners[block.count - 1]
@@ -94,7 +87,7 @@ def _learn_from(block: Block, iterate: Iterate, features: Floats, loss: float, r
 
 @entry
 def improve(block: Block, iterate: Iterate) -> float:
-    """Raise the dual within the known corners. Returns the duality gap that they showed before."""
+    """Raise the dual within the known corners. Return the duality gap that they showed before."""
     worst, mean = violations(block, iterate)
     _shift_shares(block, iterate, worst - mean)
     return worst - mean
@@ -102,7 +95,7 @@ def improve(block: Block, iterate: Iterate) -> float:
 
 @entry
 def violations(block: Block, iterate: Iterate) -> tuple[float, float]:
-    """Brings each corner's violation of its margin up to date. Returns the largest, and their mean by shares."""
+    """Update each corner's violation of its margin. Return the largest, and their mean weighted by the shares."""
     worst, mean = -math.inf, 0.0
     for index in range(block.count):
         corner = block.corners[index]
@@ -113,7 +106,7 @@ def violations(block: Block, iterate: Iterate) -> tuple[float, float]:
 
 @entry
 def add_block(block: Block, total: Floats) -> None:
-    """Add its features to `total`, and its loss to the entry after them."""
+    """Add to `total` (weights + 1,) the block's features and, in the last entry, its loss."""
     for index in range(block.count):
         corner = block.corners[index]
         _add_corner(block, index, corner.share, total)
@@ -122,7 +115,7 @@ def add_block(block: Block, total: Floats) -> None:
 
 @kernel
 def _shift_shares(block: Block, iterate: Iterate, gap: float) -> None:
-    """Pairwise Frank-Wolfe steps, each from the least violating corner in use to the most violating."""
+    """Take pairwise Frank-Wolfe steps, each from the least violating corner in use to the most violating."""
     corners = span(block.corners, 0, block.count)
     for index in range(block.count):
         corners[index].old_share = corners[index].share
@@ -161,7 +154,7 @@ def _move_weights(block: Block, index: int, iterate: Iterate) -> None:
 
 @kernel
 def _shrink(block: Block, scratch: Floats) -> None:
-    """Drop the idle corner that violates least. If all are in use, merge the two with the least shares."""
+    """Drop the idle corner that violates least, or else merge the two lightest. `scratch` (weights,) stays zero."""
     lightest = _lightest(block)
     share, loss = block.corners[lightest].share, block.corners[lightest].loss
     _add_corner(block, lightest, share, scratch)
@@ -190,6 +183,7 @@ def _lightest(block: Block) -> int:
 
 @kernel
 def _append(block: Block, features: Floats, loss: float, share: float) -> None:
+    """Add a corner with the entries of `features` (weights,) that are not 0."""
     last, corner, end = block.count, block.corners[block.count], block.entries
     for index in range(len(features)):
         if features[index] != 0:
@@ -225,6 +219,7 @@ def _products_of(block: Block, index: int) -> Floats:
 
 @kernel
 def _dot(block: Block, index: int, dense: Floats) -> float:
+    """Return the dot product of a corner's features and `dense` (weights,)."""
     corner, total = block.corners[index], 0.0
     indices, values = span(block.indices, corner.at, corner.entries), span(block.values, corner.at, corner.entries)
     for at in range(len(values)):
@@ -234,6 +229,7 @@ def _dot(block: Block, index: int, dense: Floats) -> float:
 
 @kernel
 def _add_corner(block: Block, index: int, share: float, dense: Floats) -> None:
+    """Add `share` times a corner's features to `dense` (weights,)."""
     corner = block.corners[index]
     indices, values = span(block.indices, corner.at, corner.entries), span(block.values, corner.at, corner.entries)
     for at in range(len(values) if share > 0 else 0):

@@ -30,19 +30,19 @@ class LinearCRF:
         return self.node_width * self.labels if self.pairwise == "potts" else self.size
 
     def split(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Views: (F, K) for nodes, and (G, K * K) or (G,) for edges."""
+        """Return views of the weights: (F, K) for nodes, and (G, K * K) or (G,) for edges."""
         cut = self.node_width * self.labels
         edges = weights[cut:].reshape(self.edge_width, self.labels**2) if self.pairwise == "full" else weights[cut:]
         return weights[:cut].reshape(self.node_width, self.labels), edges
 
     def project(self, weights: Floats) -> Floats:
-        """The nearest weights that are allowed; `weights` itself if all are."""
+        """Return the nearest weights that are allowed, which is `weights` itself if none is constrained."""
         if self.first_clipped == self.size:
             return weights
         return np.concatenate([weights[: self.first_clipped], np.maximum(weights[self.first_clipped :], 0.0)])
 
     def costs(self, example: Example, weights: Floats) -> tuple[Floats, Floats]:
-        """The unaries, and each edge's table or Potts weight."""
+        """Return the unaries, and each edge's table or Potts weight."""
         for_nodes, for_edges = self.split(weights)
         pairs = example.pairs.times(for_edges)
         if self.pairwise == "full":
@@ -50,7 +50,7 @@ class LinearCRF:
         return example.nodes.times(for_nodes), pairs
 
     def difference(self, example: Example, labels: Ints, truth: Ints) -> Floats:
-        """The joint features of `labels`, less those of `truth`."""
+        """Return the joint features of `labels`, less those of `truth`."""
         nodes = example.nodes.moved(truth, labels, self.labels)
         source, target = self._edge_classes(example, truth), self._edge_classes(example, labels)
         if self.pairwise == "full":
@@ -86,7 +86,7 @@ class LinearCRF:
             engine.set_weights(None, pairs)
 
     def engine_bytes(self, example: Example) -> int:
-        """An estimate, on the high side, of the memory of the example's engine."""
+        """Estimate, on the high side, the memory of the example's engine."""
         tables = 16 * self.labels**2 if self.pairwise == "full" else 0
         per_node, per_edge = 300 + 48 * self.labels, 300 + 48 * self.labels + tables
         return 100_000 + example.nodes.count * per_node + example.pairs.count * per_edge

@@ -52,14 +52,14 @@ class _Step(NamedTuple):
 
 
 def live_workers(client: Any) -> dict[str, int]:
-    """The threads of each worker, by address. Waits a while if there is none."""
+    """Return the number of threads of each worker, by address. Wait a while if there is no worker."""
     while not (threads := client.nthreads()):
         client.wait_for_workers(1, timeout=_WAIT_FOR_WORKER_SECONDS)
     return dict(threads)
 
 
 def _advance(last: _Step, call: Call, call_bytes: int) -> _Step:
-    """Offers the blocks once they are smaller than the calls kept at home, which bounds both memory and traffic."""
+    """Make the call on a successor. It sends its blocks home once they are smaller than the calls kept there."""
     shard, (method, arguments) = last.shard.successor(), call
     value = getattr(shard, method)(*arguments)
     return _Step(shard, value, shard.blocks() if shard.block_bytes() < call_bytes else None)
@@ -98,7 +98,7 @@ class RemoteShards(Shards):
             self._keep(index, blocks)
 
     def salvage(self) -> None:
-        """The same after an error, for the shards that are still there. It waits for no task."""
+        """Copy back after an error the blocks of those shards that are still there, without waiting for any task."""
         for index, remote in enumerate(self._remotes):
             if self._client.status == "running" and remote.calls and remote.state and remote.state.status == "finished":
                 with contextlib.suppress(CancelledError, OSError):
@@ -136,7 +136,7 @@ class RemoteShards(Shards):
         return state, self._run(index, _report, state)
 
     def _run(self, index: int, function: Any, *arguments: Any) -> Any:
-        """Tasks are pinned, because a shard that moves leaves its engines behind."""
+        """Submit a task that is pinned to the shard's worker, because a shard that moves leaves its engines behind."""
         try:
             return self._client.submit(function, *arguments, workers=[self._remotes[index].worker], pure=False)
         except CancelledError:

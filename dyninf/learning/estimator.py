@@ -108,7 +108,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         return Shards([Shard(crf, examples[k::count], truths[k::count], weights) for k in range(count)])
 
     def _passes(self) -> Iterator[None]:
-        """Trains, and yields after each pass."""
+        """Train, and yield after each pass."""
         count, console = len(self._shards.sizes), Console(stderr=True, highlight=False, soft_wrap=True)
         inference = Inference(self.inference_gap, self.cache_size * 2**20 / count)
         for left in reversed(range(self.max_iter)):
@@ -165,9 +165,9 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Self:
         """A clone shares the client, which cannot be copied."""
-        twin: Self = BaseEstimator.__sklearn_clone__(copy.copy(self))
-        twin.client = self.client
-        return twin
+        clone: Self = BaseEstimator.__sklearn_clone__(copy.copy(self))
+        clone.client = self.client
+        return clone
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__(), client=None)
@@ -177,12 +177,12 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
 
 def _digest(examples: Sequence[Example], truths: Sequence[Ints]) -> bytes:
-    """Stands for the training set, and unlike its pickle is the same for equal sets."""
+    """Return a hash of the training set. Unlike its pickle, that is the same for equal sets."""
     digest = hashlib.sha256()
     for example, truth in zip(examples, truths, strict=True):
-        for part in (example.edges, truth, *example.nodes.canonical(), *example.pairs.canonical()):
-            digest.update(repr(part.shape).encode())
-            digest.update(part.tobytes())
+        for array in (example.edges, truth, *example.nodes.canonical(), *example.pairs.canonical()):
+            digest.update(repr(array.shape).encode())
+            digest.update(array.tobytes())
     return digest.digest()
 
 
@@ -201,7 +201,7 @@ def _as_examples(given: Iterable[Example]) -> list[Example]:
 
 
 def _check_features(crf: LinearCRF, known: Columns | None, examples: Sequence[Example]) -> Columns:
-    """Features are matched by position, so their names must agree wherever they have any. Returns those names."""
+    """Check that features, which are matched by position, agree in number and in any names. Return those names."""
     columns = dict(known or {})
     for index, example in enumerate(examples):
         if (example.nodes.width, example.pairs.width) != (crf.node_width, crf.edge_width):

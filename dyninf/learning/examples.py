@@ -16,7 +16,7 @@ from dyninf.model import checks
 
 
 def _checked_copy(name: str, rows: Any) -> Any:
-    """SciPy converts between formats without checking indices, so check a sparse matrix in its own."""
+    """Return a copy of a sparse matrix, checked in its own format because SciPy converts without checking indices."""
     if rows.dtype.kind not in "biuf":
         raise TypeError(f"{name} has type {rows.dtype}, but must hold real numbers")
     try:
@@ -62,7 +62,7 @@ class Features:
             raise ValueError(f"{name} holds NaN or inf, but features must be finite")
 
     def canonical(self) -> tuple[Ints, Ints, Ints, Floats]:
-        """Arrays that are the same for equal features, however those are stored."""
+        """Return arrays that are the same for equal features, however those are stored."""
         matrix = sparse.csr_array(self.matrix, copy=True)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
@@ -73,7 +73,7 @@ class Features:
         return product
 
     def moved(self, source: Ints, target: Ints, classes: int) -> Floats:
-        """How the (width, classes) sums of the rows by class change when rows move from `source` to `target`."""
+        """Return the change in the (width, classes) sums of rows by class, when rows move from `source` to `target`."""
         changed = source != target
         if self._row_of is None:
             rows = np.flatnonzero(changed)

@@ -26,7 +26,7 @@ def as_numbers(name: str, given: Any) -> NDArray[Any]:
 
 
 def by_label(name: str, series: Any, count: int) -> Any:
-    """A Series in the order of the labels that index it. `value_counts` gives one in the order of its values."""
+    """Return a Series in the order of the labels that index it. `value_counts` gives one in the order of its values."""
     if len(series) != count or set(series.index) != set(range(count)):
         raise ValueError(f"{name} is a Series, so its index must hold each label from 0 to {count - 1} once")
     return series.iloc[np.argsort(series.index.to_numpy(np.int64))]

@@ -28,7 +28,7 @@ class Predictions(list[NDArray[Any]]):
 def as_labels(
     examples: Sequence[Example], given: Iterable[ArrayLike], classes: NDArray[Any] | None = None
 ) -> list[NDArray[Any]]:
-    """Flat labels for each example, all of one kind: that of `classes`, if there are any yet."""
+    """Return flat labels for each example, all of one kind: that of `classes`, if there are any yet."""
     rows = np.asarray(given) if frames.is_frame(given) else given  # iterating a DataFrame gives its columns' names
     labels = [_as_classes(f"y[{index}]", own) for index, own in enumerate(rows)]
     if len(labels) != len(examples):
@@ -43,7 +43,7 @@ def as_labels(
 
 
 def weights_by_class(class_weight: Any, classes: NDArray[Any], truths: Sequence[Ints]) -> Floats:
-    """What it costs to mislabel a node of each class. A dict may name others too, which a fold can lack."""
+    """Return what it costs to mislabel a node of each class. A dict may also name classes that a fold lacks."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         counts = np.bincount(np.concatenate(truths))
         balanced: Floats = counts.mean() / counts
@@ -87,7 +87,7 @@ def _as_classes(name: str, given: Any) -> NDArray[Any]:
 
 
 def _check_booleans(name: str, arrays: Sequence[NDArray[Any]]) -> None:
-    """Booleans stand for 0 and 1 only where those are all the classes. Elsewhere they are a mask of some class."""
+    """Refuse booleans unless 0 and 1 are all the classes. Otherwise they are probably a mask of one class."""
     if any(own.dtype == bool for own in arrays) and not np.isin(np.concatenate(arrays), (0, 1)).all():
         raise ValueError(f"{name} would mix booleans with classes other than 0 and 1: give the classes themselves")
 

@@ -43,7 +43,7 @@ class _StoppedError(Exception):
 
 
 def _step_is_good(known: float, mean: float, most_messages: float) -> Callback:
-    """Ends a solve once a labelling, new or known, promises a fair share of what the bound leaves possible.
+    """Return a callback that ends a solve once a labelling promises a fair share of what the bound leaves possible.
 
     `known` and `mean` are the largest violation among a block's corners, and their mean by shares.
     """
@@ -60,7 +60,7 @@ def _arrays_of(block: Block) -> dict[str, Any]:
 
 
 def _copy_of(block: Block) -> Block:
-    """Quicker than `copy.deepcopy`, which would slow every pass on a cluster."""
+    """Copy a block more quickly than `copy.deepcopy`, which would slow every pass on a cluster."""
     return block.shallow_copy(**{name: array.copy() for name, array in _arrays_of(block).items()})
 
 
@@ -77,12 +77,12 @@ class Shard:
         return vars(self) | {"_engines": {}, "_bytes": 0}
 
     def successor(self) -> "Shard":
-        """A shard to go on with, while this one keeps its value. It takes over the engines, which are only a cache."""
-        twin = copy.copy(self)
-        twin.restore(self._blocks)
+        """Return a shard to go on with, while this one keeps its value. The engines, a mere cache, move to it."""
+        heir = copy.copy(self)
+        heir.restore(self._blocks)
         # One statement with no call in it, so that two threads never get the same engines.
-        twin._engines, twin._bytes, self._engines, self._bytes = self._engines, self._bytes, twin._engines, 0
-        return twin
+        heir._engines, heir._bytes, self._engines, self._bytes = self._engines, self._bytes, heir._engines, 0
+        return heir
 
     def blocks(self) -> list[Block]:
         return self._blocks
@@ -138,7 +138,7 @@ class Shard:
         return Pass(np.array([weights, summed / len(self.examples)]), losses, self._seconds)
 
     def hinge(self, weights: Floats, inference: Inference) -> tuple[float, float, float]:
-        """A lower and an upper bound on the sum of the hinge losses, and the seconds of inference."""
+        """Return a lower and an upper bound on the sum of the hinge losses, and the seconds of inference."""
         lower = upper = self._seconds = 0.0
         for index in range(len(self.examples)):
             _, found, most = self._most_violating(index, weights, inference)
@@ -160,7 +160,7 @@ class Shard:
         return total
 
     def _corner(self, index: int, labels: Ints) -> tuple[float, Floats]:
-        """The loss of a labelling, and its joint features less those of the truth."""
+        """Return the loss of a labelling, and its joint features less those of the truth."""
         truth = self.truths[index]
         loss = float(self.class_weights[truth[labels != truth]].sum())
         return loss, self.crf.difference(self.examples[index], labels, truth)
@@ -168,7 +168,7 @@ class Shard:
     def _most_violating(
         self, index: int, weights: Floats, inference: Inference, enough: Callback | None = None
     ) -> tuple[Ints, float, float]:
-        """The labelling found that violates its margin most, by how much, and the most that any can."""
+        """Return the labelling found that violates its margin most, by how much, and the most that any can."""
         example, truth = self.examples[index], self.truths[index]
         unaries, pairs = self.crf.costs(example, weights)
         at_truth = np.arange(len(truth)) * self.crf.labels + truth

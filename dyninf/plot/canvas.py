@@ -29,12 +29,12 @@ def refuse_booleans(name: str, values: Any) -> None:
 
 
 def note(ax: Axes, text: str) -> None:
-    """Says why a plot is empty."""
+    """Write on the axes why the plot is empty."""
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", bbox={"facecolor": "white", "edgecolor": "grey"})
 
 
 def pixels(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
-    """Each node's row and column. The slices of a volume are tiled, one pixel apart."""
+    """Return each node's row and column. The slices of a volume are tiled, one pixel apart."""
     depth, height, width = (1, *shape)[-3:]
     slices, rows, columns = np.indices((depth, height, width)).reshape(3, -1)
     across = math.ceil(math.sqrt(depth))
@@ -42,7 +42,7 @@ def pixels(shape: tuple[int, ...]) -> tuple[Ints, Ints]:
 
 
 def picture(values: NDArray[Any]) -> NDArray[np.float64]:
-    """The values of a grid as one image, with NaN between slices."""
+    """Return the values of a grid as one image, with NaN between slices."""
     rows, columns = pixels(values.shape)
     image = np.full((rows.max() + 1, columns.max() + 1), np.nan)
     image[rows, columns] = values.reshape(-1)

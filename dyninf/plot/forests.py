@@ -78,7 +78,7 @@ def score_against_gain(
 
 
 def _links(engine: dyninf.Engine) -> Any:
-    """A symmetric sparse matrix that chains the nodes of each scope."""
+    """Return a symmetric sparse matrix that chains the nodes of each scope."""
     places, nodes = incidences(engine, engine.factors)
     at = np.flatnonzero(places[1:] == places[:-1])
     links = sparse.csr_array((np.ones(len(at)), (nodes[at], nodes[at + 1])), shape=(engine.n_nodes,) * 2)
@@ -86,11 +86,11 @@ def _links(engine: dyninf.Engine) -> Any:
 
 
 def _around(links: Any, centre: int, size: int) -> NDArray[np.int64]:
-    """Up to `size` connected nodes, nearest first."""
-    found = ring = np.array([centre])
-    while len(ring) and len(found) < size:
-        ring = np.setdiff1d(links[ring].indices, found)
-        found = np.append(found, ring)
+    """Return up to `size` nodes that are connected to `centre`, nearest first."""
+    found = frontier = np.array([centre])
+    while len(frontier) and len(found) < size:
+        frontier = np.setdiff1d(links[frontier].indices, found)
+        found = np.append(found, frontier)
     return found[:size]
 
 

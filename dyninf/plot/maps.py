@@ -97,7 +97,7 @@ def _is_grid(values: NDArray[Any]) -> bool:
 
 
 def _heat(ax: Axes, values: NDArray[Any], name: str, if_empty: str) -> None:
-    """Zero is black in an image, and infinity has a colour of its own."""
+    """Draw the values as a heatmap or as bars. Zero is black in an image, and infinity has a colour of its own."""
     infinite = np.isinf(values)
     shown = values[(values > 0) & ~infinite]
     top = float(shown.max()) if shown.size else 1.0

@@ -30,7 +30,7 @@ class LargestGap:
 
 
 def split(space: Space, branching: Branching, undecided: Ints, bounds: np.ndarray) -> tuple[Ints, Ints]:
-    """The places that each child keeps of the node that `branching` picks. `bounds` is inf where ruled out."""
+    """Return the places that each child keeps of the node that `branching` picks. `bounds` is inf where ruled out."""
     with space.engine.branch():  # the rule may try things out
         choice = branching(space.engine, undecided.copy())
     node, labels = choice if isinstance(choice, tuple) and len(choice) == 2 else (choice, None)

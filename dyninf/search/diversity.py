@@ -52,7 +52,7 @@ def _one_by_one(engine: Engine, effort: Effort, m: int, distance: int) -> Result
 
 
 def _add_differences(engine: Engine, counts: Ints, labels: Ints) -> Ints:
-    """A new node for each of `labels`, which can be 1 only where the labelling differs from them."""
+    """Add and return a node for each of `labels`, which can be 1 only where the labelling differs from them."""
     flags = engine.add_nodes(np.zeros((len(labels), 2)))
     for count in np.unique(counts):
         nodes = np.flatnonzero(counts == count)

@@ -52,7 +52,7 @@ class _Solved(NamedTuple):
     subproblem: TreeNode
 
 
-class _Parts(NamedTuple):
+class _Partition(NamedTuple):
     """The unsolved parts of `parent`. Part i keeps the labels at `places[:i]`, and loses that at `places[i]`."""
 
     bound: float  # of the next part
@@ -116,7 +116,7 @@ class _Ranking:
 
     def _queue(self, parent: TreeNode, places: Ints, bounds: Floats, part: int) -> None:
         if part < len(bounds):
-            self._unsolved.add(_Parts(float(bounds[part]), next(self._ages), parent, places, bounds, part))
+            self._unsolved.add(_Partition(float(bounds[part]), next(self._ages), parent, places, bounds, part))
 
     def _solve_next_part(self) -> None:
         bound, _, parent, places, bounds, part = self._unsolved.pop(0)

@@ -17,14 +17,14 @@ def end_to_end(rows: Row | list[Row]) -> Row:
 
 
 def incidences(model: Model | Engine, factors: Ints) -> tuple[Ints, Ints]:
-    """For each node of each scope: its factor's index in `factors`, and the node."""
+    """Return, for each node of each scope, its factor's index in `factors`, and the node."""
     scopes = model.scopes(factors)
     orders = list(map(len, scopes)) if isinstance(scopes, list) else scopes.shape[1]
     return np.repeat(np.arange(len(factors)), orders), end_to_end(scopes)
 
 
 class TreeNode:
-    """Its parent with some labels forbidden and some clamped, all given as places in `Space`."""
+    """A subproblem: its parent with some labels forbidden and some clamped, all given as places in `Space`."""
 
     __slots__ = ("clamped", "depth", "forbidden", "parent")
 
@@ -62,7 +62,7 @@ class Space:
                 self.engine.forbid(*self._nodes_and_labels(step.forbidden))
 
     def label_bounds(self) -> Floats:
-        """A bound for each place."""
+        """Return a lower bound for each label of each node, end to end."""
         return end_to_end(self.engine.label_bounds())
 
     def by_node(self, operation: np.ufunc, values: Row) -> Row:

@@ -74,7 +74,7 @@ def prove(
     cutoff: float = math.inf,
     elsewhere: tuple[float, float] = (math.inf, math.inf),
 ) -> tuple[Result, Status, float]:
-    """The engine's best labelling, the status and the bound, which starts from `bound`.
+    """Solve exactly, and return the best labelling, the status and the bound, which is at least `bound`.
 
     `elsewhere` is the lowest energy and the lowest bound in the rest of the search, for its callback.
     """
@@ -114,7 +114,7 @@ class Tree:
         self._energy = self._cutoff = math.inf
 
     def search(self) -> tuple[Result, Status, float]:
-        """The best labelling found, the status and the bound."""
+        """Search, and return the best labelling found, the status and the bound."""
         self._expand(self._space.root, -math.inf)
         while (self._stack or self._frontier) and not self._effort.stopped:
             bound, _, subproblem = self._stack.pop()[0] if self._stack else self._frontier.pop(0)

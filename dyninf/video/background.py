@@ -49,7 +49,7 @@ class Background:
         return costs
 
     def _distance(self, colours: NDArray[Any]) -> NDArray[Any]:
-        """From the background under the light that fits best."""
+        """Return each pixel's distance from the background, under the light that fits best."""
         own, shared, background = (
             np.einsum("cij,cij->ij", first, second)
             for first, second in ((colours, colours), (colours, self._colours), (self._colours, self._colours))
@@ -58,7 +58,7 @@ class Background:
         return np.asarray(np.sqrt(np.abs(own + light * (light * background - 2 * shared))))
 
     def _planes(self, frame: NDArray[Any]) -> NDArray[Any]:
-        """Each type has one scale, so that a dark frame is not taken for a bright one on another."""
+        """Return the frame as (3, H, W). Each dtype keeps one scale, so that a dark frame is not made bright."""
         if frame.dtype not in self._levels:
             self._levels[frame.dtype] = Levels.of([frame])
         return np.ascontiguousarray(np.moveaxis(self._levels[frame.dtype].scaled(frame), -1, 0))

@@ -41,7 +41,10 @@ class Palette:
 def _distance_costs(
     pixels: Floats, channels: int, centres: Floats, steepness: float, classes: int, costs: Floats
 ) -> None:
-    """Classes beyond the centres, left over when a frame has too few colours, cost the most."""
+    """Write into `costs` (n * classes,) the capped distances from `pixels` (n * channels,) to the `centres`.
+
+    `centres` is (used * channels,). Classes beyond those, left over when a frame has too few colours, cost the most.
+    """
     used = len(centres) // channels
     for pixel in range(len(pixels) // channels):
         for label in range(used):
@@ -99,6 +102,7 @@ def _blurred(histogram: Floats, channels: int) -> Floats:
 def _look_up(
     pixels: Floats, channels: int, low: float, bins_per_unit: float, table: Floats32, classes: int, costs: Floats
 ) -> None:
+    """Write into `costs` (n * classes,) the rows of `table` (cells * classes,) for `pixels` (n * channels,)."""
     for pixel in range(len(pixels) // channels):
         cell = 0
         for index in range(pixel * channels, (pixel + 1) * channels):

@@ -1,4 +1,4 @@
-"""The door for a frame and for the scores that come with it."""
+"""Checking and converting a frame, and the scores that come with it."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _BRIGHTEST = 1e30  # squared distances must not overflow
 
 
 def as_frame(name: str, frame: ArrayLike) -> NDArray[Any]:
-    """(H, W, 1 or 3) with no alpha, in the type given."""
+    """Return the frame, checked, as (H, W, 1 or 3) with no alpha, in the type given."""
     image = checks.as_numbers(name, frame)
     if image.ndim not in (2, 3) or image.shape[2:] > (4,) or not image.size:
         raise ValueError(f"{name} has shape {image.shape}, but must be (H, W), (H, W, 3) or (H, W, 4), not empty")
@@ -27,7 +27,7 @@ def as_frame(name: str, frame: ArrayLike) -> NDArray[Any]:
 
 
 def as_pixels(frame: ArrayLike) -> Floats:
-    """A new (H, W, 1 or 3) array with no alpha. White in uint8 and uint16 becomes 1."""
+    """Return a new (H, W, 1 or 3) array of floats with no alpha. White in uint8 and uint16 becomes 1."""
     image = as_frame("frame", frame)
     pixels = np.array(image, np.float64, order="C")
     if image.dtype.kind == "u" and image.itemsize <= 2:
@@ -38,7 +38,7 @@ def as_pixels(frame: ArrayLike) -> Floats:
 def given_costs(
     shape: tuple[int, ...], probabilities: ArrayLike | None, logits: ArrayLike | None, costs: ArrayLike | None
 ) -> Floats | None:
-    """(H, W, K) costs from the one kind of score that was given, if any. An (H, W) map scores class 1 of two."""
+    """Return (H, W, K) costs from the one kind of score given, if any. An (H, W) map scores class 1 of two."""
     offered = {"probabilities": probabilities, "logits": logits, "costs": costs}
     names = [name for name, values in offered.items() if values is not None]
     if not names:

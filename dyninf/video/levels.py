@@ -18,9 +18,10 @@ class Levels(NamedTuple):
 
     @classmethod
     def of(cls, frames: Iterable[NDArray[Any]], *, stretch: bool = False) -> Self:
-        """From 0 to 1, to 255 or to the bits in use; with negative values, from the least to the greatest.
+        """Choose a scale for the frames: from 0 to 1, to 255 or to the top of the bits in use.
 
-        `stretch` also does the latter for a narrow band of values, such as a thermal camera's.
+        Negative values make it run from the least value to the greatest. With `stretch`, so does a narrow band
+        of values, such as a thermal camera's.
         """
         least, most, whole = np.inf, -np.inf, True
         for colours in map(without_alpha, frames):
@@ -36,7 +37,7 @@ class Levels(NamedTuple):
         return cls(0, white) if fits or least >= most else cls(least, most)
 
     def scaled(self, frame: NDArray[Any]) -> NDArray[Any]:
-        """(H, W, 3), with black at 0 and white at 255, and not clipped. Bytes are on that scale already."""
+        """Return (H, W, 3) with black at 0 and white at 255, not clipped. Bytes are on that scale already."""
         colours = without_alpha(frame)
         if colours.dtype != np.uint8:
             colours = ((colours.astype(np.float64) - self.black) * (255 / (self.white - self.black))).astype(np.float32)
@@ -44,7 +45,7 @@ class Levels(NamedTuple):
 
 
 def as_rgb(frame: NDArray[Any], levels: Levels | None = None) -> NDArray[np.uint8]:
-    """Three bytes a pixel. By default unsigned 8 and 16 bits span their type, and others have the frame's levels."""
+    """Return (H, W, 3) bytes. By default unsigned 8 and 16 bits span their type, and others the frame's levels."""
     if levels is None:
         spans_type = frame.dtype.kind == "u" and frame.itemsize <= 2
         levels = Levels(0, np.iinfo(frame.dtype).max) if spans_type else Levels.of([frame])
@@ -59,6 +60,6 @@ def size_of(picture: NDArray[Any]) -> str:
 
 
 def without_alpha(frame: NDArray[Any]) -> NDArray[Any]:
-    """(H, W, 1 or 3), without alpha."""
+    """Return the colour channels, as (H, W, 1 or 3)."""
     frame = np.atleast_3d(frame)
     return frame[..., : 3 if frame.shape[2] > 2 else 1]

@@ -9,7 +9,7 @@ class ReadError(ValueError):
 
 
 def extra(module: str) -> Any:
-    """A module of the extra `video`."""
+    """Import a module of the extra `video`, or say what to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

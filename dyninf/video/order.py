@@ -5,31 +5,31 @@ from collections.abc import Collection
 from decimal import Decimal
 from pathlib import Path
 
-# Two dots or more, as in 2024.1.15, part whole numbers.
+# Two dots or more, as in 2024.1.15, separate whole numbers.
 _DECIMAL = r"(?<!\d)(?<!\d\.)\d+\.(\d+)(?!\.?\d)"
 _SCIENTIFIC = r"\d(?:\.\d+)?e[-+]\d\d(?!\d)"
 
 
 def in_order(names: Collection[str]) -> list[str]:
-    """Sorts frame2 before frame10, 0.15 before 0.2, and z-5 before z0. All the names together tell how to read one."""
+    """Sort frame2 before frame10, 0.15 before 0.2, and z-5 before z0. All the names together tell how to read one."""
     pattern = rf"{_SCIENTIFIC}|{_DECIMAL}|\d+" if _has_decimals(names) else r"\d+"
     numbers = {name: list(re.finditer(pattern, name.casefold())) for name in names}
     prefixes = {number.string[: number.start()] for found in numbers.values() for number in found}
 
     def key(name: str) -> tuple[list[str | Decimal], str]:
         text, end = name.casefold(), 0
-        parts: list[str | Decimal] = []
+        tokens: list[str | Decimal] = []
         for number in numbers[name]:
             start = number.start() - _is_negative(text[: number.start()], prefixes)
-            parts += text[end:start], Decimal(text[start : number.end()])
+            tokens += text[end:start], Decimal(text[start : number.end()])
             end = number.end()
-        return [*parts, text[end:]], name
+        return [*tokens, text[end:]], name
 
     return sorted(names, key=key)
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """In order, without hidden files such as the ._frame1.png that macOS leaves."""
+    """Return the files with these suffixes in order, without hidden ones such as the ._frame1.png of macOS."""
     found = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.is_file()]
     shown = [path for path in found if not path.name.startswith(".")]
     ranks = {stem: rank for rank, stem in enumerate(in_order({path.stem for path in shown}))}
@@ -37,7 +37,7 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 
 def _has_decimals(names: Collection[str]) -> bool:
-    """A printed fraction has a fixed width or no trailing zero, so 1.9 beside 1.10 is a counter after a dot."""
+    """Return whether dots are decimal points. In 1.9 beside 1.10 they are not: such a fraction has no trailing zero."""
     fractions = {digits for name in names for digits in re.findall(_DECIMAL, name)}
     shortest = min(map(len, fractions), default=0)
     longer = [digits for digits in fractions if len(digits) > shortest]
@@ -46,6 +46,6 @@ def _has_decimals(names: Collection[str]) -> bool:
 
 
 def _is_negative(prefix: str, prefixes: Collection[str]) -> bool:
-    """A hyphen only joins, as in frame-1, unless it has nothing to join or other names do without it."""
+    """Return whether `prefix` ends in a minus sign: a hyphen that joins nothing, or that other names do without."""
     before = prefix[:-1]
     return prefix.endswith("-") and (before[-1:] in ("", "_", "=") or before in prefixes)

@@ -23,12 +23,12 @@ _TURNS = {2: (True, 0), 3: (False, 2), 4: (True, 2), 5: (True, 1), 6: (False, 3)
 
 
 def is_picture(path: Path) -> bool:
-    """Microscopes give TIFFs suffixes of their own, and PyAV would read only the first page."""
+    """Return whether Pillow should read it. Microscopes give TIFFs odd suffixes, and PyAV would read only one page."""
     return path.suffix.lower() in PICTURES or _is_tiff(path)
 
 
 def frame_pages(path: Path) -> list[int]:
-    """The pages that are frames. A damaged page comes last, so that reading reports it after the sound ones."""
+    """Return the pages that are frames. A damaged one comes last, so that reading reports it after the sound ones."""
     pages, page = [], 0
     try:
         with _opened(path) as picture, _reporting(path):
@@ -50,18 +50,18 @@ def frame_pages(path: Path) -> list[int]:
 
 
 def read_pages(path: Path, pages: Sequence[int]) -> Iterator[NDArray[Any]]:
-    """Upright, as grey, RGB or RGBA, with the depth and the sign of the file."""
+    """Yield the pages upright, as grey, RGB or RGBA, with the depth and the sign of the file."""
     with _opened(path) as picture, contextlib.ExitStack() as stack:
-        twin = None
+        second = None
         for page in pages:
             with _reporting(path, page):
                 picture.seek(page)
                 if picture.format == "TIFF":
                     _refuse_hidden_planes(picture)
                 if samples.is_deep_colour(picture):
-                    twin = twin or stack.enter_context(_opened(path))
-                    twin.seek(page)
-                    pixels = samples.deep_colour(picture, twin)
+                    second = second or stack.enter_context(_opened(path))
+                    second.seek(page)
+                    pixels = samples.deep_colour(picture, second)
                 else:
                     pixels = samples.pixels_of(picture)
                 mirrored, turns = _turn(picture)
@@ -69,7 +69,7 @@ def read_pages(path: Path, pages: Sequence[int]) -> Iterator[NDArray[Any]]:
 
 
 def read_picture(path: Path) -> NDArray[Any]:
-    """The pixels of a file that must hold one picture."""
+    """Return the pixels of a file that must hold one picture."""
     pages = frame_pages(path)
     if len(pages) > 1:
         raise ReadError(f"{path} has {len(pages)} pages or frames, but must be one picture")
@@ -78,7 +78,7 @@ def read_picture(path: Path) -> NDArray[Any]:
 
 
 def animation_rate(path: Path, pages: Sequence[int]) -> float | None:
-    """The mean frames a second of an APNG or a WebP, as far as it can be read."""
+    """Return the mean frames a second of an APNG or a WebP, as far as it can be read."""
     durations = []
     with contextlib.suppress(ReadError), _opened(path) as picture, _reporting(path):
         for page in pages if picture.format != "TIFF" else ():
@@ -104,7 +104,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _reporting(path: Path, page: int = 0) -> Iterator[None]:
-    """Pillow raises errors of every type on a damaged file, and warns of tags that do not matter here."""
+    """Turn the many kinds of error that Pillow raises on a damaged file into ReadError, and silence its warnings."""
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             yield
@@ -118,7 +118,7 @@ def _reporting(path: Path, page: int = 0) -> Iterator[None]:
 
 
 def _refuse_hidden_planes(picture: Any) -> None:
-    """ImageJ and tifffile can put a whole stack behind one page, of which Pillow sees the first plane."""
+    """Refuse a stack that ImageJ or tifffile put behind one page, of which Pillow sees only the first plane."""
     tags = picture.tag_v2
     stack = re.search(r'(?s)^ImageJ=.*\nimages=(?!1\b)\d|"truncated": true', str(tags.get(_DESCRIPTION)))
     if (stack and not picture.is_animated) or tags.get(_IMAGE_DEPTH, 1) > 1:
@@ -126,7 +126,7 @@ def _refuse_hidden_planes(picture: Any) -> None:
 
 
 def _turn(picture: Any) -> tuple[bool, int]:
-    """Pillow turns a TIFF as it loads it. Its `exif_transpose` writes all tags anew, and fails on a mistyped one."""
+    """Return the entry of `_TURNS`; Pillow turns a TIFF itself. Its `exif_transpose` would fail on a mistyped tag."""
     with contextlib.suppress(Exception):  # viewers show a picture with unreadable EXIF as it is stored
         if picture.format != "TIFF":
             return _TURNS[picture.getexif()[_ORIENTATION]]

@@ -47,12 +47,12 @@ class Clip:
             yield frame
 
     def shown(self, frame: NDArray[Any]) -> NDArray[np.uint8]:
-        """As 8-bit RGB, on one scale for the whole clip."""
+        """Return the frame as 8-bit RGB, on one scale for the whole clip."""
         fills_its_type = frame.dtype == np.uint8 or (self._video and self._video.bits < 16)
         return as_rgb(frame, None if fills_its_type else self._levels)
 
     def name(self, index: int) -> str:
-        """What to call a file made from this frame, without a suffix."""
+        """Return what to call a file made from this frame, without a suffix."""
         return self.names[index] if self.names else f"{index:06}"
 
     def possible_names(self, taken: Iterable[str]) -> list[str]:
@@ -64,7 +64,7 @@ class Clip:
 
     @functools.cached_property
     def _levels(self) -> Levels:
-        """Deep pictures seldom fill their type, and the first may be dark, so all of them are looked at."""
+        """Find the scale from all frames, since deep pictures seldom fill their type and the first may be dark."""
 
         def deep_frames() -> Iterator[NDArray[Any]]:
             with contextlib.suppress(ReadError):  # reported when the segmentation gets there
@@ -73,7 +73,7 @@ class Clip:
         return Levels.of(deep_frames(), stretch=True)
 
     def _read(self) -> Iterator[tuple[str, NDArray[Any]]]:
-        """Each frame, after what to call it in an error."""
+        """Yield what to call each frame in an error, and the frame."""
         for index, frame in enumerate(self._video or ()):
             yield f"frame {index} of {self.path}", frame
         for file, pages in self.pictures.items():

@@ -13,7 +13,7 @@ _OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "
 
 
 def pixels_of(picture: Any) -> NDArray[Any]:
-    """Grey, RGB or RGBA of uint8, or grey of the file's own type."""
+    """Return the page as grey, RGB or RGBA of uint8, or as grey of the file's own type."""
     tags = getattr(picture, "tag_v2", {})
     signed = _SIGNED in tags.get(_SAMPLE_FORMAT, ())
     if picture.mode == "F" or picture.mode.startswith("I"):
@@ -37,7 +37,7 @@ def pixels_of(picture: Any) -> NDArray[Any]:
 
 
 def is_deep_colour(picture: Any) -> bool:
-    """Whether a page that is not loaded yet has several channels of more than 8 bits."""
+    """Return whether a page that is not loaded yet has several channels of more than 8 bits."""
     if picture.mode not in ("RGB", "RGBA", "CMYK") or not picture.tile:
         return False
     tile = picture.tile[0]
@@ -48,15 +48,15 @@ def is_deep_colour(picture: Any) -> bool:
     return bool(tile.codec_name == "ppm" and tile.args[-1] > 255)
 
 
-def deep_colour(picture: Any, twin: Any) -> NDArray[np.uint16]:
-    """Pillow keeps the high byte of each sample. Told the other byte order, it keeps the low byte of the `twin`."""
+def deep_colour(picture: Any, second: Any) -> NDArray[np.uint16]:
+    """Return 16-bit colour. Pillow keeps only high bytes, so `second`, the same page, is read byte-swapped."""
     if picture.format == "TIFF" and picture.tag_v2.get(_PLANAR) == _SEPARATE_PLANES:
         raise ValueError("it has 16-bit colour in separate planes: save it with the channels interleaved")
     if picture.format == "PPM":
-        picture.tile = twin.tile = [picture.tile[0]._replace(codec_name="raw", args="RGB;16B")]
+        picture.tile = second.tile = [picture.tile[0]._replace(codec_name="raw", args="RGB;16B")]
     grey_and_alpha = picture.tile[0].args == "LA;16B"
-    twin.tile = [tile._replace(args="RGBA" if grey_and_alpha else _swapped(tile.args)) for tile in twin.tile]
-    low = np.asarray(twin)[..., [1, 1, 1, 3] if grey_and_alpha else slice(None)]
+    second.tile = [tile._replace(args="RGBA" if grey_and_alpha else _swapped(tile.args)) for tile in second.tile]
+    low = np.asarray(second)[..., [1, 1, 1, 3] if grey_and_alpha else slice(None)]
     pixels = np.asarray(picture).astype(np.uint16) << 8 | low
     if picture.mode == "CMYK":
         pixels = ~pixels[..., :3] * (~pixels[..., 3:] / 65535)
@@ -64,7 +64,7 @@ def deep_colour(picture: Any, twin: Any) -> NDArray[np.uint16]:
 
 
 def _swapped(arguments: Any) -> Any:
-    """A decoder's arguments are its raw mode, or start with it."""
+    """Return a decoder's arguments with the other byte order. They are its raw mode, or start with it."""
     if isinstance(arguments, str):
         return re.sub(r"(?<=;16)[BLN]", lambda order: _OTHER_ORDER[order[0]], arguments)
     return (_swapped(arguments[0]), *arguments[1:])

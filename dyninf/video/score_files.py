@@ -19,7 +19,7 @@ def score_files(path: Path) -> list[Path]:
 
 
 def read_scores(path: Path, shape: tuple[int, ...], frames: int | None) -> Iterator[NDArray[Any]]:
-    """An array (height, width, classes) for each frame. `frames`, if known, tells frames from classes."""
+    """Yield an array (height, width, classes) for each frame. `frames`, if known, tells frames from classes."""
     files = score_files(path)
     if not files:
         raise ReadError(f"{path} holds no .npy or .npz files")

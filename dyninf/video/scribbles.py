@@ -61,7 +61,7 @@ class Stroke:
 
 
 def _refuse_columns_first(where: Any) -> None:
-    """A pandas table or row says by its keys which coordinate is which, and `np.asarray` drops them."""
+    """Refuse a pandas table or row whose keys put x before y, since `np.asarray` drops the keys."""
     first = str(next(iter(where.keys()))).lower() if hasattr(where, "keys") and np.size(where) else ""
     if first in ("x", "c", "col", "cols", "column", "columns"):
         raise ValueError(f"pixels has {first!r} first, but the row (y) must come before the column (x): reorder them")
@@ -69,7 +69,7 @@ def _refuse_columns_first(where: Any) -> None:
 
 @dataclass(frozen=True)
 class Scribbles:
-    """Every change makes a new one, so that a refused frame leaves the old one whole."""
+    """All strokes so far. Every change makes a new object, so that a refused frame leaves the old one whole."""
 
     labels: Ints  # of each pixel, or NONE
     colours: Floats  # that each pixel had when it was drawn on
@@ -84,7 +84,7 @@ class Scribbles:
         return cls(none, np.zeros((len(none), pixels.shape[-1])), none, {})
 
     def drawn(self, stroke: Stroke, pixels: Floats) -> Self:
-        """With `stroke` drawn on the frame `pixels`."""
+        """Return the scribbles with `stroke` drawn on the frame `pixels`."""
         nodes = stroke.nodes(pixels.shape[:2])
         labels, colours, held = self.labels.copy(), self.colours.copy(), self.held.copy()
         labels[nodes] = held[nodes] = stroke.labels

@@ -75,14 +75,14 @@ class Segmenter:
         self._seed = checks.as_whole_number("seed", seed, 0)
         self._hold, self._neighbours = hold, neighbours
         self._early_strokes: list[Stroke] = []  # drawn before the first frame
-        self._stream: _Stream | None = None
+        self._state: _State | None = None
         self._palette: Palette | None = None
         self._histograms: Histograms | None = None
 
     @property
     def classes(self) -> int | None:
         """The number of classes, which the first frame fixes."""
-        return self._colours if self._stream is None else self._stream.classes
+        return self._colours if self._state is None else self._state.classes
 
     def scribble(self, pixels: ArrayLike, label: int | None = None) -> None:
         """Hold `pixels` to `label` in the next frame, and learn their colours in the latest (or else the first).
@@ -102,10 +102,10 @@ class Segmenter:
         """Remove the scribbles on some pixels, or all. A class with no scribble left keeps the colours it had."""
         if mask is not None:
             self._draw(Stroke.of_label(mask, NONE))
-        elif self._stream is None:
+        elif self._state is None:
             self._early_strokes.clear()
         else:
-            self.erase(np.ones(self._stream.pixels.shape[:2], bool))
+            self.erase(np.ones(self._state.pixels.shape[:2], bool))
 
     def segment(
         self,
@@ -120,14 +120,14 @@ class Segmenter:
         Scores are (H, W, classes), or (H, W) for class 1 of two. A probability counts as at least
         1e-12; a logit of ``-inf`` or a cost of ``inf`` forbids.
         """
-        started, stream = clock(), self._stream
+        started, state = clock(), self._state
         pixels = as_pixels(frame)
-        if stream is not None and pixels.shape != stream.pixels.shape:
+        if state is not None and pixels.shape != state.pixels.shape:
             raise ValueError(
-                f"this frame is {_describe(pixels)}, but the earlier ones are {_describe(stream.pixels)}: "
+                f"this frame is {_describe(pixels)}, but the earlier ones are {_describe(state.pixels)}: "
                 "convert it, or start a new Segmenter"
             )
-        scribbles = self._first_scribbles(pixels) if stream is None else stream.scribbles
+        scribbles = self._first_scribbles(pixels) if state is None else state.scribbles
         unaries = given_costs(pixels.shape[:2], probabilities, logits, costs)
         taught = unaries is None and self._colours is None
         if unaries is None:
@@ -136,47 +136,47 @@ class Segmenter:
             raise ValueError(f"the scores have {unaries.shape[-1]} classes, but this Segmenter has {self.classes}")
         weights, _, contrast = flat_contrast_weights(pixels, self._smoothness, _WEIGHT_FLOOR, self._neighbours)
 
-        if stream is None:
+        if state is None:
             _check_label(max(scribbles.samples, default=0), unaries.shape[-1])
             model = grid(unaries, Potts(), neighbours=self._neighbours)
             engine = Engine(model, threads=self._threads, seed=self._seed)
-            stream = self._stream = _Stream(engine, unaries.shape[-1], pixels, scribbles)
+            state = self._state = _State(engine, unaries.shape[-1], pixels, scribbles)
             self._early_strokes.clear()
         else:
-            if self._temporal and stream.mask is not None:
-                unaries = _with_inertia(unaries, stream.mask, stream.pixels, pixels, contrast, self._temporal)
-            stream.engine.set_unaries(None, unaries)
-        stream.engine.set_weights(None, weights)
-        stream.pixels = pixels
-        stream.apply_scribbles()
-        stream.sent_before = stream.engine.messages_sent()
-        result = stream.solve(self._gap, started + self._budget)
-        changed, ordinary_energy = result.changed, max(self._smoothness, 1.0) * stream.engine.n_nodes
+            if self._temporal and state.mask is not None:
+                unaries = _with_inertia(unaries, state.mask, state.pixels, pixels, contrast, self._temporal)
+            state.engine.set_unaries(None, unaries)
+        state.engine.set_weights(None, weights)
+        state.pixels = pixels
+        state.apply_scribbles()
+        state.sent_before = state.engine.messages_sent()
+        result = state.solve(self._gap, started + self._budget)
+        changed, ordinary_energy = result.changed, max(self._smoothness, 1.0) * state.engine.n_nodes
         if self._gap and result.status == "gap" and abs(result.energy) > _HUGE * ordinary_energy:
             # Huge costs, such as seeds written as rewards, would let any mask meet a gap relative to the energy.
-            result = stream.solve(self._gap * ordinary_energy / abs(result.energy), started + self._budget)
-            changed = changed if stream.mask is None else np.flatnonzero(result.labels.reshape(-1) != stream.mask)
+            result = state.solve(self._gap * ordinary_energy / abs(result.energy), started + self._budget)
+            changed = changed if state.mask is None else np.flatnonzero(result.labels.reshape(-1) != state.mask)
         mask = result.labels
-        stream.mask = mask.astype(np.int64).reshape(-1)
+        state.mask = mask.astype(np.int64).reshape(-1)
         if taught if self._hold is None else not self._hold:
-            stream.scribbles = stream.scribbles.lifted()
+            state.scribbles = state.scribbles.lifted()
         seconds = clock() - started
         if result.status == "time_limit":
-            stream.overrun = min(max(0.0, stream.overrun + (seconds - self._budget) / 2), self._budget / 2)
+            state.overrun = min(max(0.0, state.overrun + (seconds - self._budget) / 2), self._budget / 2)
         return Step(mask, result.energy, result.bound, result.gap, result.status, changed, seconds)
 
     def messages(self) -> Ints:
         """(H, W): how many messages each pixel received for the latest frame, which shows where the work went."""
-        if self._stream is None:
+        if self._state is None:
             raise ValueError("there are no messages yet: segment a frame first")
-        sent = self._stream.engine.messages_sent() - self._stream.sent_before
-        return np.reshape(sent, self._stream.pixels.shape[:2])
+        sent = self._state.engine.messages_sent() - self._state.sent_before
+        return np.reshape(sent, self._state.pixels.shape[:2])
 
     def _draw(self, stroke: Stroke) -> None:
-        if self._stream is None:
+        if self._state is None:
             self._early_strokes.append(stroke)
         else:
-            self._stream.scribbles = self._stream.scribbles.drawn(stroke, self._stream.pixels)
+            self._state.scribbles = self._state.scribbles.drawn(stroke, self._state.pixels)
         self._histograms = None
 
     def _first_scribbles(self, pixels: Floats) -> Scribbles:
@@ -187,10 +187,10 @@ class Segmenter:
 
     def _learn(self, pixels: Floats, scribbles: Scribbles) -> Palette | Histograms:
         if self._colours is not None:
-            if self._palette is None or self._palette.is_blank or self._stream is None:
+            if self._palette is None or self._palette.is_blank or self._state is None:
                 self._palette = Palette(pixels, self._colours, self._seed)
             return self._palette
-        if self._histograms is None or self._stream is None:
+        if self._histograms is None or self._state is None:
             if len(scribbles.samples) < 2:
                 raise ValueError(
                     "there is nothing to tell classes apart by: pass probabilities, logits or costs, "
@@ -206,8 +206,8 @@ class Segmenter:
         return self._histograms
 
 
-class _Stream:
-    """What exists from the first frame on."""
+class _State:
+    """The engine and the latest frame of a segmenter, which exist from the first frame on."""
 
     def __init__(self, engine: Engine, classes: int, pixels: Floats, scribbles: Scribbles) -> None:
         self.engine, self.classes, self.pixels, self.scribbles = engine, classes, pixels, scribbles
@@ -247,7 +247,7 @@ def _describe(pixels: Floats) -> str:
 
 
 def _with_inertia(costs: Floats, mask: Ints, before: Floats, now: Floats, contrast: float, strength: float) -> Floats:
-    """`costs` plus a Potts term to the previous `mask`, weighted by contrast in time with no floor."""
+    """Return `costs` plus a Potts term to the previous `mask`, weighted by contrast in time with no floor."""
     weights, total = np.empty(len(mask)), np.empty_like(costs)
     squared_distances(before.reshape(-1), now.reshape(-1), now.shape[-1], weights)
     _charge_changes(costs.reshape(-1), mask, weigh_distances(weights, contrast, strength, 0.0), total.reshape(-1))
@@ -256,6 +256,7 @@ def _with_inertia(costs: Floats, mask: Ints, before: Floats, now: Floats, contra
 
 @entry
 def _charge_changes(costs: Floats, mask: Ints, weights: Floats, total: Floats) -> None:
+    """Write into `total` (n * K,) the `costs` (n * K,), plus `weights` (n,) at every label but that of `mask` (n,)."""
     classes = len(costs) // len(mask)
     for pixel in range(len(mask)):
         for index in range(pixel * classes, (pixel + 1) * classes):

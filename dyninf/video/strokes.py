@@ -17,7 +17,7 @@ _MOST_PENS = 32
 
 
 def find_strokes(drawing: NDArray[Any], *views: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.uint8] | None]:
-    """The label of each pixel, -1 off the strokes, and the pens' colours in rising order of (red, green, blue).
+    """Return each pixel's label, -1 off the strokes, and the pens' colours in rising order of (red, green, blue).
 
     The strokes are on a transparent or plain background, or over one of the `views` of a frame. A grey picture of
     small whole numbers has no pens: it holds label + 1.
@@ -54,7 +54,7 @@ def find_strokes(drawing: NDArray[Any], *views: NDArray[Any]) -> tuple[NDArray[n
 
 
 def _ink(drawing: NDArray[Any], colours: NDArray[Any], views: tuple[NDArray[Any], ...]) -> NDArray[Any]:
-    """How plainly each pixel was drawn on, from 0 to 255."""
+    """Return how plainly each pixel was drawn on, from 0 to 255."""
     if drawing.shape[2:] == (4,) and np.mean(drawing[..., 3] == 0) > 0.05:
         return as_rgb(drawing[..., 3])[..., 0]
     grounds = (*map(as_rgb, views), _commonest(colours[::4, ::4]))
@@ -66,7 +66,7 @@ def _difference(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 
 
 def _commonest(colours: NDArray[Any]) -> NDArray[Any]:
-    """Counted in coarse bins, since a JPEG repeats no colour exactly."""
+    """Return the commonest colour, counted in coarse bins since a JPEG repeats no colour exactly."""
     colours = colours.reshape(-1, 3)
     bins = (colours >> 4) @ np.array([256, 16, 1])
     return np.asarray(np.median(colours[bins == np.bincount(bins).argmax()], axis=0), np.int16)

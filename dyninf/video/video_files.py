@@ -16,7 +16,7 @@ _GIF_PADDING = 64  # bytes that may follow the closing mark
 
 
 class Video:
-    """Can be read any number of times. Damage raises `ReadError` once it is reached."""
+    """A video's frames, which can be read any number of times. Damage raises `ReadError` once it is reached."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._av = path, extra("av")
@@ -52,7 +52,7 @@ class Video:
             raise ReadError(f"{self.path} cannot be read as a video: {error.strerror}") from error
 
     def _stream(self, container: Any) -> Any:
-        """The first that is more than a cover picture, such as an animated AVIF starts with."""
+        """Return the first video track that is more than a cover picture, such as an animated AVIF starts with."""
         if not container.streams.video:
             raise ReadError(f"{self.path} has no video")
         flags = self._av.stream.Disposition
@@ -62,7 +62,7 @@ class Video:
         return stream
 
     def _frames(self, container: Any) -> Iterator[Any]:
-        """Most formats just end where they were cut, so the end is compared with what the header promised."""
+        """Yield the frames. Most formats just end where they were cut, so the end is compared with the header."""
         stream = self._stream(container)
         packets, reached, broken, frame = 0, 0.0, False, None
         try:
@@ -104,7 +104,7 @@ def _rate(stream: Any) -> float:
 
 
 def _axes(frame: Any) -> tuple[bool, int, int]:
-    """Whether rows and columns change places on the screen, and then the direction of each.
+    """Return whether rows and columns change places on the screen, and then the direction of each.
 
     The display matrix takes (x, y) to (ax + cy, bx + dy). `frame.rotation` leaves out whether it mirrors.
     """

@@ -25,7 +25,7 @@ _HOTTEST = 256  # messages; one scale for all frames, so that they can be compar
 
 
 def label_colours(count: int) -> NDArray[np.uint8]:
-    """Black, then hues a golden angle apart."""
+    """Return a colour for each label: black, then hues a golden angle apart."""
     hues = [colorsys.hsv_to_rgb(0.381966 * step % 1, 0.9, 1) for step in range(count - 1)]
     return np.asarray(255 * np.array([(0, 0, 0), *hues]), np.uint8)
 
@@ -46,7 +46,7 @@ def overlay(frame: NDArray[Any], mask: NDArray[Any], colours: NDArray[np.uint8] 
 
 
 def heatmap(messages: NDArray[Any]) -> NDArray[np.uint8]:
-    """Black for none, then red, yellow and white on a logarithmic scale."""
+    """Colour counts of messages: black for none, then red, yellow and white on a logarithmic scale."""
     heat = 3 * np.log1p(np.arange(_HOTTEST + 1)) / np.log1p(_HOTTEST)
     ramp = np.asarray(255 * (heat[:, None] - np.arange(3)).clip(0, 1), np.uint8)
     return ramp.take(messages.astype(np.intp), axis=0, mode="clip")
@@ -78,7 +78,7 @@ class Writer:
             self._save(name, self._library.fromarray(picture))
 
     def write_mask(self, name: str, mask: NDArray[Any], colours: NDArray[np.uint8]) -> None:
-        """A PNG whose values are the labels: indexed, or 16-bit grey for more labels than a palette holds."""
+        """Write a PNG whose values are the labels: indexed, or 16-bit grey for more labels than a palette holds."""
         indexed = len(colours) <= 256
         picture = self._library.fromarray(mask.astype(np.uint8 if indexed else np.uint16))
         if indexed:
