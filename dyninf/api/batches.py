@@ -31,8 +31,7 @@ def solve_all(
     _check_batch(batch)
     threads = usable_cores() if threads is None else checks.as_whole_number("threads", threads, 1, 1024)
     for name, function in (("edit", edit), ("callback", callback)):
-        if function is not None and not callable(function):
-            raise TypeError(f"{name} must be callable, not {function!r:.60}")
+        checks.check_callable(name, function)
     if options.get("progress"):
         raise ValueError("progress shows one solve, not a batch: pass a callback")
     if edit is not None:  # an empty model refuses a bad option before anything is edited

@@ -119,8 +119,7 @@ class Engine(EngineState):
         time_limit = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
         wanted_gap = -1.0 if gap is None else checks.as_option("gap", gap)
         labels = None if start is None else self._labelling("start", start)
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be callable, not {callback!r:.60}")
+        checks.check_callable("callback", callback)
 
         core = self._core
         core.cutoff = math.inf if cutoff is None else checks.as_number("cutoff", cutoff)

@@ -232,6 +232,11 @@ def check_choice(name: str, value: object, choices: Any) -> None:
         raise ValueError(f"{name} is {value!r}: it must be one of {', '.join(map(repr, choices))}")
 
 
+def check_callable(name: str, function: object) -> None:
+    if function is not None and not callable(function):
+        raise TypeError(f"{name} must be callable, not {function!r:.60}")
+
+
 def as_number(name: str, value: Any) -> float:
     if math.isnan(number := _one_float(name, value)):
         raise ValueError(f"{name} is {value!r}: it must be one number")

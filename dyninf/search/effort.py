@@ -43,8 +43,7 @@ class Effort:
 
     def __init__(self, time_limit: float | None, callback: Callback | None) -> None:
         self._time_limit = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be callable, not {callback!r:.60}")
+        checks.check_callable("callback", callback)
         self._callback = callback
         self._started, self._reported = clock(), 0.0
         self._messages = self._expanded = 0

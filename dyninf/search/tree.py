@@ -39,8 +39,7 @@ def astar(
     callback: called often with the `Progress` of the whole search; a true return stops it.
     """
     max_frontier = checks.as_whole_number("max_frontier", max_frontier, 0)
-    if branching is not None and not callable(branching):
-        raise TypeError(f"branching must be callable, not {branching!r:.60}")
+    checks.check_callable("branching", branching)
     effort = Effort(time_limit, callback)
     tree = Tree(effort.own_engine(model), effort, branching, max_frontier)
     return effort.report(*tree.search())

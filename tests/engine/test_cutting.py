@@ -167,7 +167,7 @@ def test_a_model_with_no_narrow_seam_is_cut_in_one_part(monkeypatch):
         model.add_factors(order[examples.lattice(30, 30)], dyninf.Potts(), 0.2)
         engine = dyninf.Engine(model, threads=2)
         assert engine.solve(gap=1e-9).status == "optimal"
-        assert engine._whole._cutting._cut.partition.count == count
+        assert engine._whole._cut._cut.partition.count == count
 
 
 def test_long_paths_between_a_few_seeds_are_found_only_once(monkeypatch):
