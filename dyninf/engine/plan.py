@@ -79,16 +79,17 @@ class Plan:
             max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * search.one_pass),
             tuning.EXACT_ENGINE_SHARE,
         )
-        while status == "stalled" and search.applies():
+        while status == "stalled":
             status = self._scheduler.run(search, most_work=max(turn - search.work, 1))
-            if status == "stalled" and search.applies():
-                gain, stop = Gain(core), core.work + int(share * turn)
-                status = self._settle(most_work=stop - core.work)
-                if status == "stalled" and core.fusing and core.work < stop:
-                    with fusing_everywhere(core, stop - core.work):
-                        status = self._settle(most_work=stop - core.work)
-                share = tuning.EXACT_ENGINE_SHARE if gain.energy else max(share / 2, tuning.EXACT_LEAST_ENGINE_SHARE)
-                turn *= 2
+            if status != "stalled" or not search.applies():
+                break
+            gain, stop = Gain(core), core.work + int(share * turn)
+            status = self._settle(most_work=stop - core.work)
+            if status == "stalled" and core.fusing and core.work < stop:
+                with fusing_everywhere(core, stop - core.work):
+                    status = self._settle(most_work=stop - core.work)
+            share = tuning.EXACT_ENGINE_SHARE if gain.energy else max(share / 2, tuning.EXACT_LEAST_ENGINE_SHARE)
+            turn *= 2
         return status
 
     def _chase_gap(self) -> Status:
