@@ -13,7 +13,8 @@ class BranchAndBound:
 
     def __init__(self, problem: Subproblem, limit: float, slack: float, rng: Rng) -> None:
         self.shared = Shared(problem, rng)
-        self.root = Node(self.shared, problem, problem.costs, None, limit, slack, 0)
+        self.root = Node(self.shared, limit, slack, 0)
+        self.root.shrink(problem, problem.costs, 0.0)
         self.stack = [self.root]
 
     def advance(self, work: int) -> bool:

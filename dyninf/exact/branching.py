@@ -6,6 +6,7 @@ from dyninf import tuning
 from dyninf._jit import Floats, chain, entry, lowest, span, where
 from dyninf.model.graph import NONE
 from dyninf.subproblem.problem import Subproblem, chosen_entry, costs_of, table_of
+from dyninf.subproblem.tables import count_live
 
 
 @entry
@@ -13,9 +14,8 @@ def branching_variable(problem: Subproblem, costs: Floats, gap: float) -> int:
     """Of those with a choice left in `costs`, the one whose terms bear most on the gap; NONE if none has."""
     best, best_score = NONE, -math.inf
     for variable in range(problem.size):
-        record, live, score = problem.variables[variable], 0, 0.0
-        for cost in span(costs, record.at, record.count):
-            live += int(cost < math.inf)
+        record = problem.variables[variable]
+        live, score = count_live(span(costs, record.at, record.count)), 0.0
         for index in chain(problem.ends, record.first_end):
             term, total = problem.ends[index].term, 0.0
             for cost in table_of(problem, term):
@@ -27,13 +27,11 @@ def branching_variable(problem: Subproblem, costs: Floats, gap: float) -> int:
 
 
 @entry
-def kill_part(problem: Subproblem, costs: Floats, variable: int, sparing_best: bool) -> float:
+def split_labels(problem: Subproblem, costs: Floats, variable: int, keep_cheap: bool) -> float:
     """Split a variable's live labels by cost, and kill one part in `costs`. Returns the other's least cost."""
     own = costs_of(problem, variable)
-    row, live = span(costs, problem.variables[variable].at, len(own)), 0
-    for cost in row:
-        live += int(cost < math.inf)
-    last_cost, last = -math.inf, 0  # the worst of the best part
+    row = span(costs, problem.variables[variable].at, len(own))
+    live, last_cost, last = count_live(row), -math.inf, 0  # `last` becomes the dearest label of the cheap group.
     for _ in range(max(1, int(live * tuning.EXACT_FIRST_BRANCH))):
         cost, choice = math.inf, 0
         for other in range(len(row)):
@@ -41,6 +39,6 @@ def kill_part(problem: Subproblem, costs: Floats, variable: int, sparing_best: b
                 cost, choice = row[other], other
         last_cost, last = cost, choice
     for other in range(len(row)):
-        if (row[other] < last_cost or (row[other] == last_cost and other <= last)) != sparing_best:
+        if (row[other] < last_cost or (row[other] == last_cost and other <= last)) != keep_cheap:
             row[other] = math.inf
     return lowest(where(row < math.inf, own, math.inf))

@@ -9,15 +9,14 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Floats, Ints32, Row
 from dyninf.exact.bounding import choose_in_turn, kill_dead_ends, sweep, widen
-from dyninf.exact.branching import branching_variable, kill_part
+from dyninf.exact.branching import branching_variable, split_labels
 from dyninf.model.graph import NONE
 from dyninf.rng import Rng
 from dyninf.subproblem.components import Components, split
-from dyninf.subproblem.elimination import choose_backwards, fill_buckets, take_steps
+from dyninf.subproblem.elimination import choose_backwards, fill_buckets, remainder, take_steps
 from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_elimination, plan
-from dyninf.subproblem.problem import Subproblem, cost_of_choices
-from dyninf.subproblem.shrinking import Cutter, cut, remainder
-from dyninf.subproblem.tables import bytes_of, choices_of, pass_work
+from dyninf.subproblem.problem import Subproblem, choices_of, cost_of_choices
+from dyninf.subproblem.shrinking import Shrinker, shrink
 
 Lift = Callable[[Ints32], Ints32]  # from the choices of a smaller problem to those of its source
 Steps = Generator["Node | None", None, None]  # yields a child to solve first, or None after some work
@@ -25,13 +24,22 @@ Steps = Generator["Node | None", None, None]  # yields a child to solve first, o
 _LARGEST_SCORE = 1e30  # stands for an infinite gap
 
 
-def _lift_cut(variables: Ints32, starts: Ints32, labels: Ints32, others: Ints32, choices: Ints32) -> Ints32:
+def _bytes_of(problem: Subproblem) -> int:
+    rows = problem.variables, problem.labels, problem.costs, problem.terms, problem.ends, problem.tables
+    return 4096 + sum(row.nbytes for row in rows)
+
+
+def pass_work(problem: Subproblem) -> int:
+    return 4 * problem.table_size + 40 * problem.end_count + 40 * problem.size
+
+
+def _lift_shrunk(variables: Ints32, starts: Ints32, labels: Ints32, others: Ints32, choices: Ints32) -> Ints32:
     lifted = others.copy()
     lifted[variables] = labels[starts + choices]
     return lifted
 
 
-def _lift_part(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
+def _lift_subset(inside: Row, others: Ints32, choices: Ints32) -> Ints32:
     return np.where(inside, choices, others)
 
 
@@ -45,7 +53,7 @@ class Shared:
     """What all nodes of one search use: scratch, random numbers and the count of work."""
 
     def __init__(self, problem: Subproblem, rng: Rng) -> None:
-        self.rng, self.cutter, self.planner, self.work = rng, Cutter(), Elimination(partial=1), 0
+        self.rng, self.shrinker, self.planner, self.work = rng, Shrinker(), Elimination(partial=1), 0
         self.components = Components()
         self.scratch = np.empty(int(problem.variables["count"][: problem.size].max(initial=0)))
 
@@ -53,16 +61,7 @@ class Shared:
 class Node:
     """The problem on some `variables` of a source, under other `costs` of their labels."""
 
-    def __init__(
-        self,
-        shared: Shared,
-        source: Subproblem,
-        costs: Floats,
-        variables: Ints32 | None,
-        limit: float,
-        slack: float,
-        held: int,
-    ) -> None:
+    def __init__(self, shared: Shared, limit: float, slack: float, held: int) -> None:
         self.shared, self.limit, self.slack = shared, limit, slack
         self.held = held  # bytes, with its ancestors
         self.may_branch = held < tuning.EXACT_STACK_BYTES
@@ -73,15 +72,14 @@ class Node:
         self.lifts: list[Lift] = []
         self.beside = 0.0  # what to add to its child's costs
         self.rest = math.inf  # a bound on what its child does not cover
-        self.shrink(source, costs, variables, 0.0)
         self.steps = self.solve()
 
-    def shrink(self, source: Subproblem, costs: Floats, variables: Ints32 | None, excess: float) -> None:
+    def shrink(self, source: Subproblem, costs: Floats, excess: float, variables: Ints32 | None = None) -> None:
         variables = np.arange(source.size, dtype=np.int32) if variables is None else variables
-        self.problem, others = cut(self.shared.cutter, source, costs, variables)
+        self.problem, others = shrink(self.shared.shrinker, source, costs, variables)
         self.problem.excess += excess
         kept = self.problem.variables[: self.problem.size]
-        self.lifts.append(functools.partial(_lift_cut, kept["node"], kept["at"], self.problem.labels, others))
+        self.lifts.append(functools.partial(_lift_shrunk, kept["node"], kept["at"], self.problem.labels, others))
         self.held += others.nbytes + kept.nbytes + self.problem.labels.nbytes
         self.shared.work += tuning.EXACT_COPY_OVERHEAD + pass_work(source)
 
@@ -146,7 +144,7 @@ class Node:
             is_idle = problem.excess - before <= tuning.EXACT_IDLE_GAIN * self.gap
             if is_shrinking or (is_idle and problem.costs[: problem.label_count].max() == math.inf):
                 yield None
-                self.shrink(problem, problem.costs, None, problem.excess)
+                self.shrink(problem, problem.costs, problem.excess)
                 self.consider_choices()
             if is_idle and not is_shrinking:
                 return
@@ -189,16 +187,17 @@ class Node:
             yield None
         left = remainder(planner, problem)
         self.lifts.append(functools.partial(_lift_eliminated, planner, problem))
-        self.held += bytes_of(problem) + planner.results.nbytes + planner.links.nbytes + planner.scopes.nbytes
-        self.shrink(left, left.costs, None, problem.excess)
+        self.held += _bytes_of(problem) + planner.results.nbytes + planner.links.nbytes + planner.scopes.nbytes
+        self.shrink(left, left.costs, problem.excess)
 
     def child(self, costs: Floats, variables: Ints32 | None, slack: float) -> "Node":
-        held = self.held + bytes_of(self.problem)
-        return Node(self.shared, self.problem, costs, variables, self.limit - self.beside, slack, held)
+        child = Node(self.shared, self.limit - self.beside, slack, self.held + _bytes_of(self.problem))
+        child.shrink(self.problem, costs, 0.0, variables)
+        return child
 
-    def solve_part(self, inside: Row, others: Ints32, slack: float) -> Generator["Node", None, "Node"]:
+    def solve_subset(self, inside: Row, others: Ints32, slack: float) -> Generator["Node", None, "Node"]:
         """Run a child on the variables marked `inside`, while the rest stand at `others`. Returns it."""
-        self.lifts.append(functools.partial(_lift_part, inside, others))
+        self.lifts.append(functools.partial(_lift_subset, inside, others))
         child = self.child(self.problem.costs, np.flatnonzero(inside).astype(np.int32), slack)
         child.may_branch = True
         yield child
@@ -212,7 +211,7 @@ class Node:
         for members in sorted(components, key=len):
             inside = np.zeros(len(choices), bool)
             inside[members] = True
-            child = yield from self.solve_part(inside, choices, self.slack * inside.mean())
+            child = yield from self.solve_subset(inside, choices, self.slack * inside.mean())
             if child.best is None:
                 return
             choices[inside] = child.best[inside]
@@ -239,7 +238,7 @@ class Node:
             count = int(inside.sum())
             if count > problem.size * tuning.EXACT_LARGEST_CONFINED:
                 return
-            child = yield from self.solve_part(inside, choices_of(problem).copy(), self.slack / 2)
+            child = yield from self.solve_subset(inside, choices_of(problem).copy(), self.slack / 2)
             if child.best is None:
                 problem.excess = math.inf
                 return
@@ -252,25 +251,25 @@ class Node:
         problem = self.problem
         variable = self.pick(problem.costs)
         if variable == NONE:
-            self.shrink(problem, problem.costs, None, problem.excess)
+            self.shrink(problem, problem.costs, problem.excess)
             return
         first, second = problem.costs.copy(), problem.costs.copy()
-        kill_part(problem, first, variable, True)
+        split_labels(problem, first, variable, True)
         self.beside = problem.excess
-        self.rest = problem.excess + kill_part(problem, second, variable, False)
-        yield from self.parts(first)
-        self.shrink(problem, second, None, problem.excess)
+        self.rest = problem.excess + split_labels(problem, second, variable, False)
+        yield from self.solve_branch(first)
+        self.shrink(problem, second, problem.excess)
 
     def pick(self, costs: Floats) -> int:
         return branching_variable(self.problem, costs, min(self.gap, _LARGEST_SCORE))
 
-    def parts(self, costs: Floats) -> Steps:
+    def solve_branch(self, costs: Floats) -> Steps:
         """Children that cover `costs`: one, unless memory is short and they may not branch themselves."""
         decisions: list[tuple[int, bool]] = []
         while True:
             current = costs.copy()
             for variable, is_first in decisions:
-                kill_part(self.problem, current, variable, is_first)
+                split_labels(self.problem, current, variable, is_first)
             child = self.child(current, None, self.slack)
             child.may_confine = False
             yield child

@@ -1,7 +1,7 @@
 """A whole two-label submodular model as a minimum cut, which keeps its flow from one solve to the next.
 
 Label 1 is the sink's side. A pair costs a constant, a slope at each end, and its `half` if the labels differ.
-Each kernel does one `Share` of the work: that of a part, or that of the seam, which has no nodes.
+Each kernel does one `Share` of the work: that of a block, or that of the seam, which has no nodes.
 """
 
 import math
@@ -30,7 +30,7 @@ class Cut(Struct):
     dual: Dual
     partition: Partition
     slopes: Floats  # what label 1 costs more than label 0, with the node's pairs
-    table_slopes: Floats  # the part of that from pairs; all 0 unless `has_tables`
+    table_slopes: Floats  # the block of that from pairs; all 0 unless `has_tables`
     has_tables: int
     inflows: Floats  # to each node, through its edges, at the last reading
     tallies: Annotated[Records, _TALLY]  # the same, being added up; 0 between readings
@@ -53,16 +53,16 @@ class Share(Struct):
     traffic: float
 
 
-def new_cut(dual: Dual, part_count: int) -> tuple[Cut, list[Share]]:
+def new_cut(dual: Dual, block_count: int) -> tuple[Cut, list[Share]]:
     """The last share is the seam's, and its search has room for all nodes."""
-    nodes, partition = dual.graph.node_count, new_partition(dual.graph, part_count)
+    nodes, partition = dual.graph.node_count, new_partition(dual.graph, block_count)
     cut, shares = Cut(dual=dual, partition=partition), []
     for name in ("slopes", "inflows", "tallies", "labels"):
         cut.reserve_scratch(name, nodes)
     cut.reserve("table_slopes", nodes)
-    for part, first_run in enumerate(partition.first_runs):
+    for block, first_run in enumerate(partition.first_runs):
         share = Share(cut=cut, search=new_search(partition.network), first_run=first_run, obstacle=NONE)
-        share.first_node, share.stop_node = nodes_of(partition, part, nodes)
+        share.first_node, share.stop_node = nodes_of(partition, block, nodes)
         share.corners, share.energy = np.zeros(4), new_sum()
         fit_search(share.search, share.stop_node - share.first_node or nodes)
         shares.append(share)
@@ -179,8 +179,8 @@ def _watch_runs(share: Share) -> None:
 
 
 @entry
-def join_parts(seam: Share, time: int) -> None:
-    """Once each part's flow is maximal, the seam's search goes on from their trees and their latest `time`."""
+def join_blocks(seam: Share, time: int) -> None:
+    """Once each block's flow is maximal, the seam's search goes on from their trees and their latest `time`."""
     join(seam.cut.partition)
     take_over(seam.search, 0, seam.cut.dual.graph.node_count, time)
     _watch_runs(seam)
@@ -250,9 +250,7 @@ def write_messages(cut: Cut, corners: Floats) -> None:
     for factor in range(graph.factor_count):
         half, first_slope, second_slope = split_pair(graph, factor, corners)
         if graph.factors[factor].order and half >= 0:
-            flow, slot = (
-                min(max(cut.partition.network.edges[factor].flow, -half), half),
-                graph.factors[factor].first_slot,
-            )
+            flow = min(max(cut.partition.network.edges[factor].flow, -half), half)
+            slot = graph.factors[factor].first_slot
             first, second = message_at(cut.dual, slot), message_at(cut.dual, slot + 1)
             first[0], first[1], second[0], second[1] = 0.0, flow - first_slope, 0.0, -flow - second_slope

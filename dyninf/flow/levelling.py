@@ -10,16 +10,16 @@ from dyninf._jit import inline, kernel, span
 from dyninf.flow.network import Network, ends_of
 
 _COARSE = 2.0**48  # adding this many capacities to a number rounds it to 1/16 or 1/32 of one
-_BLOCK = 256  # edges, which stay in the nearest cache
+_BATCH = 256  # edges, which stay in the nearest cache
 
 
 @kernel
 def level(network: Network, first_edge: int, stop_edge: int) -> int:
     """Returns how many of the edges are doubtful."""
     doubtful, count = span(network.doubtful, first_edge, stop_edge - first_edge), 0
-    for start in range(first_edge, stop_edge, _BLOCK):
+    for start in range(first_edge, stop_edge, _BATCH):
         for parity in range(2):  # consecutive edges often share a vertex, and would wait for each other
-            for edge in range(start + parity, min(start + _BLOCK, stop_edge), 2):
+            for edge in range(start + parity, min(start + _BATCH, stop_edge), 2):
                 doubtful[count] = edge
                 count += int(_level_edge(network, edge))
     return count

@@ -1,6 +1,6 @@
 """A graph's pairs as the edges of a network, in partition that separate threads can work on.
 
-A part is a run of nodes, with the edges among them. The edges left form the seam. Edge and factor ids are the same.
+A block is a run of nodes, with the edges among them. The edges left form the seam. Edge and factor ids are the same.
 """
 
 from typing import Annotated
@@ -18,9 +18,9 @@ RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32), ("d
 class Partition(Struct):
     network: Network
     count: int
-    reciprocal: int  # of a part's size, in units of 2**-32
+    reciprocal: int  # of a block's size, in units of 2**-32
     runs: Annotated[Records, RUN]
-    first_runs: Ints32  # of each part, and then of the seam
+    first_runs: Ints32  # of each block, and then of the seam
     last_runs: Ints32
     is_joined: int  # the seam's arcs are linked
 
@@ -36,14 +36,14 @@ def new_partition(graph: Graph, count: int) -> Partition:
     return partition if _lay_out(partition, graph, widest) else new_partition(graph, count // 2)
 
 
-def nodes_of(partition: Partition, part: int, node_count: int) -> tuple[int, int]:
+def nodes_of(partition: Partition, block: int, node_count: int) -> tuple[int, int]:
     """Its first, and the one after its last."""
-    first, stop = (min(-((-index << 32) // partition.reciprocal), node_count) for index in (part, part + 1))
+    first, stop = (min(-((-index << 32) // partition.reciprocal), node_count) for index in (block, block + 1))
     return first, stop
 
 
 @inline
-def _part_of(partition: Partition, node: int) -> int:
+def _block_of(partition: Partition, node: int) -> int:
     return int(node) * partition.reciprocal >> 32
 
 
@@ -55,8 +55,8 @@ def _lay_out(partition: Partition, graph: Graph, widest_seam: int) -> bool:
         if record.order == 2:
             first, second = graph.slots[record.first_slot].node, graph.slots[record.first_slot + 1].node
             set_ends(network, factor, first, second)
-            if _part_of(partition, first) == _part_of(partition, second):
-                owner = _part_of(partition, first)
+            if _block_of(partition, first) == _block_of(partition, second):
+                owner = _block_of(partition, first)
                 link(network, factor)
         elif record.potential == NONE:
             continue  # it was removed; any other is left in the seam, to be refused there

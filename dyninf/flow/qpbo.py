@@ -1,4 +1,4 @@
-"""QPBO: the choices of a two-candidate move that a minimum cut proves to be part of an optimum.
+"""QPBO: the choices of a two-candidate problem that a minimum cut proves to be part of an optimum.
 
 They are persistent: writing them over any other choices never raises the cost. A vertex on the sink's
 side takes choice 1. The submodular pairs are cut first, on one vertex an unknown. Only if there are others
@@ -14,7 +14,7 @@ from dyninf._jit import Bytes, Records, Struct, chain, entry, inline, kernel, sp
 from dyninf.flow.levelling import level, level_again
 from dyninf.flow.maxflow import SINK, SearchTrees, fit_search, mirror_trees, new_search, plant, push_flow, watch
 from dyninf.flow.network import Network, add_edge, ends_of, fit_network, set_vertex
-from dyninf.flow.reduction import PAIR, Quadratic, fit_quadratic, measure_reduction, reduce_move
+from dyninf.flow.reduction import PAIR, Quadratic, measure_reduction, reduce_problem
 from dyninf.model.graph import NONE
 from dyninf.subproblem.problem import Subproblem
 
@@ -38,13 +38,15 @@ class Qpbo(Struct):
         super().__init__(**{"quadratic": Quadratic(), "network": network, "search": new_search(network)} | fields)
 
 
-def fit_qpbo(qpbo: Qpbo, move: Subproblem) -> None:
-    """Make room for a move that has been tabulated."""
-    reserve_qpbo(qpbo, *measure_reduction(move))
+def fit_qpbo(qpbo: Qpbo, problem: Subproblem) -> None:
+    """Make room for a problem that has been tabulated."""
+    reserve_qpbo(qpbo, *measure_reduction(problem))
 
 
 def reserve_qpbo(qpbo: Qpbo, unknowns: int, pairs: int, products: int, largest: int) -> None:
-    fit_quadratic(qpbo.quadratic, unknowns, pairs, products, largest)
+    sizes = {"unknowns": unknowns, "pairs": pairs, "products": products, "buckets": products}
+    for name, size in (sizes | {"coefficients": largest, "subsets": largest}).items():
+        qpbo.quadratic.reserve_scratch(name, size)
     fit_cut(qpbo, unknowns, pairs)
 
 
@@ -58,21 +60,21 @@ def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
 
 
 @entry
-def solve_qpbo(qpbo: Qpbo, move: Subproblem, most_work: int) -> int:
+def solve_qpbo(qpbo: Qpbo, problem: Subproblem, most_work: int) -> int:
     """Set the persistent choices, and the others to 0. Returns how many others there are.
 
     Or changes nothing, and returns UNFINISHED if the work ran out, or NO_ROOM if `fit_qpbo` is due.
     """
-    if _BUILDING_WORK * (move.size + move.table_size // 4) > most_work:
+    if _BUILDING_WORK * (problem.size + problem.table_size // 4) > most_work:
         return UNFINISHED
-    return resume_qpbo(qpbo, move, most_work) if start_qpbo(qpbo, move) else NO_ROOM
+    return resume_qpbo(qpbo, problem, most_work) if start_qpbo(qpbo, problem) else NO_ROOM
 
 
 @entry
-def start_qpbo(qpbo: Qpbo, move: Subproblem) -> bool:
+def start_qpbo(qpbo: Qpbo, problem: Subproblem) -> bool:
     """Build the network for `resume_qpbo`. False if `fit_qpbo` is due."""
     quadratic = qpbo.quadratic
-    unknowns, pairs, products, largest = measure_reduction(move)
+    unknowns, pairs, products, largest = measure_reduction(problem)
     if (
         unknowns > min(len(quadratic.unknowns), len(qpbo.is_open))
         or pairs > min(len(quadratic.pairs), len(qpbo.crossings))
@@ -80,7 +82,7 @@ def start_qpbo(qpbo: Qpbo, move: Subproblem) -> bool:
         or largest > len(quadratic.subsets)
     ):
         return False
-    reduce_move(quadratic, move, products)
+    reduce_problem(quadratic, problem, products)
     build_network(qpbo)
     qpbo.work += _BUILDING_WORK * products
     return True
@@ -144,13 +146,13 @@ def _add_edge(qpbo: Qpbo, first: int, second: int, capacity: float, flow: float)
 
 
 @entry
-def resume_qpbo(qpbo: Qpbo, move: Subproblem, most_work: int) -> int:
+def resume_qpbo(qpbo: Qpbo, problem: Subproblem, most_work: int) -> int:
     """Go on after `start_qpbo`, or after this returned UNFINISHED. Returns as `solve_qpbo` does."""
     if not cut_network(qpbo, most_work):
         return UNFINISHED
     unlabelled = 0
-    for index in range(move.size):
-        variable, verdict = move.variables[index], verdict_on(qpbo, index)
+    for index in range(problem.size):
+        variable, verdict = problem.variables[index], verdict_on(qpbo, index)
         variable.choice = int(verdict == 1)
         qpbo.is_open[index] = int(verdict == OPEN and variable.count > 1)
         unlabelled += qpbo.is_open[index]

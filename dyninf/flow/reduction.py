@@ -1,8 +1,8 @@
-"""A move with two candidates a variable, as a quadratic polynomial with the same minima.
+"""A problem with two candidates a variable, as a quadratic polynomial with the same minima.
 
-Terms of higher order become products of variables, merged across the whole move. Then, variable by
+Terms of higher order become products of variables, merged across the whole problem. Then, variable by
 variable, the positive products that start with it share one helper (Fix, Gruber, Boros and Zabih),
-and each negative product gets its own (Freedman and Drineas). Helpers come after the move's variables.
+and each negative product gets its own (Freedman and Drineas). Helpers come after the problem's variables.
 """
 
 from typing import Annotated
@@ -39,11 +39,11 @@ class Quadratic(Struct):
 
 
 @entry
-def measure_reduction(move: Subproblem) -> tuple[int, int, int, int]:
-    """At most how many unknowns, pairs and products `reduce_move` makes, and its largest table."""
-    unknowns, pairs, products, largest = move.size, move.term_count, 0, 0
-    if move.end_count > 2 * move.term_count:
-        for term in span(move.terms, 0, move.term_count):
+def measure_reduction(problem: Subproblem) -> tuple[int, int, int, int]:
+    """At most how many unknowns, pairs and products `reduce_problem` makes, and its largest table."""
+    unknowns, pairs, products, largest = problem.size, problem.term_count, 0, 0
+    if problem.end_count > 2 * problem.term_count:
+        for term in span(problem.terms, 0, problem.term_count):
             if term.order > 2:
                 long_products = term.entries - 1 - term.order * (term.order + 1) // 2
                 unknowns += long_products + term.order - 2
@@ -52,14 +52,8 @@ def measure_reduction(move: Subproblem) -> tuple[int, int, int, int]:
     return unknowns, pairs, products, largest
 
 
-def fit_quadratic(quadratic: Quadratic, unknowns: int, pairs: int, products: int, largest: int) -> None:
-    sizes = {"unknowns": unknowns, "pairs": pairs, "products": products, "buckets": products}
-    for name, size in (sizes | {"coefficients": largest, "subsets": largest}).items():
-        quadratic.reserve_scratch(name, size)
-
-
 @inline
-def add_unknown(quadratic: Quadratic, slope: float) -> int:
+def _add_unknown(quadratic: Quadratic, slope: float) -> int:
     unknown = quadratic.unknowns[quadratic.size]
     unknown.slope, unknown.first_product = slope, NONE
     quadratic.size += 1
@@ -81,15 +75,15 @@ def expand_pair(neither: float, second: float, first: float, both: float) -> tup
 
 
 @inline
-def reduce_move(quadratic: Quadratic, move: Subproblem, products: int) -> None:
+def reduce_problem(quadratic: Quadratic, problem: Subproblem, products: int) -> None:
     """`products` is as `measure_reduction` gave it."""
     quadratic.size = quadratic.pair_count = quadratic.product_count = 0
-    for variable in span(move.variables, 0, move.size):
-        add_unknown(quadratic, move.costs[variable.at + variable.count - 1] - move.costs[variable.at])
+    for variable in span(problem.variables, 0, problem.size):
+        _add_unknown(quadratic, problem.costs[variable.at + variable.count - 1] - problem.costs[variable.at])
     for bucket in range(products):
         quadratic.buckets[bucket] = NONE
-    for term in range(move.term_count):
-        ends, table = ends_of(move, term), table_of(move, term)
+    for term in range(problem.term_count):
+        ends, table = ends_of(problem, term), table_of(problem, term)
         if len(ends) > 2:
             _expand(quadratic, ends, table, span(quadratic.buckets, 0, products))
         else:
@@ -98,7 +92,7 @@ def reduce_move(quadratic: Quadratic, move: Subproblem, products: int) -> None:
             quadratic.unknowns[ends[1].variable].slope += second_slope
             if weight:
                 _add_pair(quadratic, ends[0].variable, ends[1].variable, weight)
-    for index in range(move.size if products else 0):
+    for index in range(problem.size if products else 0):
         _reduce_products(quadratic, index)
 
 
@@ -168,11 +162,11 @@ def _reduce_products(quadratic: Quadratic, variable: int) -> None:
             continue
         if weight > 0:  # w x R = min over y of w x y + w R - w y R
             if shared == NONE:
-                shared = add_unknown(quadratic, 0.0)
+                shared = _add_unknown(quadratic, 0.0)
             products[rest].weight += weight
             total, weight, first = total + weight, -weight, shared
         # For w < 0, w x1 ... xd = min over z of w z (x1 + ... + xd - d + 1).
-        helper = add_unknown(quadratic, -weight)
+        helper = _add_unknown(quadratic, -weight)
         _add_pair(quadratic, first, helper, weight)
         while rest >= 0:
             _add_pair(quadratic, products[rest].variable, helper, weight)

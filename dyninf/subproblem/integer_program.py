@@ -1,4 +1,4 @@
-"""A move as an integer program over its local polytope, solved by HiGHS."""
+"""A problem as an integer program over its local polytope, solved by HiGHS."""
 
 import atexit
 import contextlib
@@ -20,18 +20,18 @@ _OPTIONS = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap
 _GRACE_SECONDS = 0.1
 
 
-def solve_program(move: Subproblem, seconds: float = math.inf) -> None:
-    """Improve the choices of a tabulated move, with any candidate counts. HiGHS starts from them."""
-    deadline, start_cost = clock() + seconds, cost_of_choices(move)
-    if start_cost == 0 or seconds <= 0:  # no cost of a move is negative
+def solve_program(problem: Subproblem, seconds: float = math.inf) -> None:
+    """Improve the choices of a tabulated problem, with any candidate counts. HiGHS starts from them."""
+    deadline, start_cost = clock() + seconds, cost_of_choices(problem)
+    if start_cost == 0 or seconds <= 0:  # no cost of a problem is negative
         return
-    variables, unit = move.variables[: move.size], start_cost / _START_COST
+    variables, unit = problem.variables[: problem.size], start_cost / _START_COST
     counts, choices = variables["count"], variables["choice"].copy()
     firsts = starts_of(counts)
-    costs = np.concatenate([move.costs[ranges(variables["at"], counts)], move.tables[: move.table_size]])
+    costs = np.concatenate([problem.costs[ranges(variables["at"], counts)], problem.tables[: problem.table_size]])
     usable = costs <= start_cost
-    matrix, chosen = _constraints(move)
-    sums = (np.arange(matrix.shape[0]) < move.size).astype(float)
+    matrix, chosen = _constraints(problem)
+    sums = (np.arange(matrix.shape[0]) < problem.size).astype(float)
     is_integer = (np.arange(len(costs)) < firsts[-1]).astype(np.int32)
 
     columns = np.where(usable, costs, 0) / unit, np.zeros(len(costs)), usable.astype(float)
@@ -41,28 +41,32 @@ def solve_program(move: Subproblem, seconds: float = math.inf) -> None:
     values = _run(((len(costs), len(sums), matrix.nnz), arrays, start), deadline)
     if values is not None:
         taken = np.flatnonzero(values[: firsts[-1]] > 0.5)
-        if np.array_equal(np.searchsorted(firsts, taken, "right") - 1, np.arange(move.size)):
+        if np.array_equal(np.searchsorted(firsts, taken, "right") - 1, np.arange(problem.size)):
             variables["choice"] = taken - firsts[:-1]
-        if cost_of_choices(move) >= start_cost:
+        if cost_of_choices(problem) >= start_cost:
             variables["choice"] = choices
 
 
-def _constraints(move: Subproblem) -> tuple[Any, Row]:
-    """The matrix, and the columns that are 1 at the move's choices.
+def _constraints(problem: Subproblem) -> tuple[Any, Row]:
+    """The matrix, and the columns that are 1 at the problem's choices.
 
     Columns are the candidates, then the entries of the tables. A variable's candidates add up to 1; then,
     for each end and each candidate, the entries that hold it add up to it.
     """
     from scipy import sparse
 
-    variables, ends, terms = move.variables[: move.size], move.ends[: move.end_count], move.terms[: move.term_count]
+    variables, ends, terms = (
+        problem.variables[: problem.size],
+        problem.ends[: problem.end_count],
+        problem.terms[: problem.term_count],
+    )
     firsts, counts = starts_of(variables["count"]), variables["count"][ends["variable"]]
-    end_rows, sizes = move.size + starts_of(counts), terms["entries"][ends["term"]]
+    end_rows, sizes = problem.size + starts_of(counts), terms["entries"][ends["term"]]
     owners, offsets = np.repeat(np.arange(len(ends)), sizes), ranges(np.zeros_like(sizes), sizes)
     rows = [
-        np.repeat(np.arange(move.size), variables["count"]),
+        np.repeat(np.arange(problem.size), variables["count"]),
         end_rows[owners] + offsets // ends["stride"][owners] % counts[owners],
-        np.arange(move.size, end_rows[-1]),
+        np.arange(problem.size, end_rows[-1]),
     ]
     columns = [
         np.arange(firsts[-1]),
@@ -70,7 +74,7 @@ def _constraints(move: Subproblem) -> tuple[Any, Row]:
         ranges(firsts[ends["variable"]], counts),
     ]
     signs = np.repeat([1.0, 1.0, -1.0], list(map(len, rows)))
-    shape = end_rows[-1], firsts[-1] + move.table_size
+    shape = end_rows[-1], firsts[-1] + problem.table_size
     matrix = sparse.csc_array((signs, (np.concatenate(rows), np.concatenate(columns))), shape)
     steps = np.bincount(ends["term"], ends["stride"] * variables["choice"][ends["variable"]], len(terms))
     return matrix, np.concatenate([firsts[:-1] + variables["choice"], firsts[-1] + terms["at"] + steps.astype(int)])

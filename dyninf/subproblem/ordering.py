@@ -1,4 +1,4 @@
-"""The order in which to eliminate a move's variables, and which to hold so that tables stay small."""
+"""The order in which to eliminate a problem's variables, and which to hold so that tables stay small."""
 
 import math
 from typing import Annotated
@@ -22,15 +22,15 @@ _VERTEX = np.dtype(
         ("step", np.int32),  # when it is eliminated; or HELD
         ("first_link", np.int32),  # its neighbours, with those that elimination adds
         ("stamp", np.int32),
-        ("first_part", np.int32),  # its bucket: the tables in which it goes first
+        ("first_item", np.int32),  # its bucket: the tables in which it goes first
         ("scope_at", np.int32),  # the neighbours that it had left, which its result is a table of
         ("scope_size", np.int32),
         ("stride", np.int32),  # scratch
     ]
 )
 _LINK = np.dtype([("variable", np.int32), ("next", np.int32)])
-# A table in a bucket: a term of the move, or else the result of the variable -1 - source.
-_PART = np.dtype([("at", np.int64), ("source", np.int32), ("next", np.int32), ("axes", np.int64)])
+# A table in a bucket: a term of the problem, or else the result of the variable -1 - source.
+_ITEM = np.dtype([("at", np.int64), ("source", np.int32), ("next", np.int32), ("axes", np.int64)])
 
 
 class Elimination(Struct):
@@ -52,7 +52,7 @@ class Elimination(Struct):
     done: int  # steps
     filled: int  # entries
 
-    parts: Annotated[Records, _PART]
+    items: Annotated[Records, _ITEM]
     results: Floats
     joint: Floats
     offsets: Ints32
@@ -64,7 +64,7 @@ def fit_elimination(elimination: Elimination, variables: int, ends: int, largest
         elimination.reserve(name, variables + _BLOCK, 0)
     elimination.reserve("links", 4 * ends + 64 * variables, 0)
     elimination.reserve("scopes", (_WIDEST + 1) * variables, 0)
-    elimination.reserve("parts", ends // 2 + variables + 1, 0)
+    elimination.reserve("items", ends // 2 + variables + 1, 0)
     elimination.reserve("results", entries + variables, 0)
     for name in ("joint", "offsets"):
         elimination.reserve(name, largest, 0)
@@ -108,12 +108,12 @@ def _set_priority(elimination: Elimination, variable: int, priority: float) -> N
 
 
 @kernel
-def _rate(elimination: Elimination, move: Subproblem, rng: Rng, variable: int, largest: int) -> None:
+def _rate(elimination: Elimination, problem: Subproblem, rng: Rng, variable: int, largest: int) -> None:
     """First those that add the fewest links. Of those too large, first the one best held: the most linked."""
     vertices, links = elimination.vertices, elimination.links
-    degree, size = _stamp_neighbours(elimination, variable), float(move.variables[variable].count)
+    degree, size = _stamp_neighbours(elimination, variable), float(problem.variables[variable].count)
     for link in chain(links, vertices[variable].first_link):
-        size *= move.variables[links[link].variable].count
+        size *= problem.variables[links[link].variable].count
     if degree and (size > largest or degree > _WIDEST):
         _set_priority(elimination, variable, _TOO_LARGE * (1 + 1 / (degree * uniform(rng) + 1)))
         return
@@ -132,38 +132,38 @@ def _rate(elimination: Elimination, move: Subproblem, rng: Rng, variable: int, l
 
 
 @kernel
-def _link_terms(elimination: Elimination, move: Subproblem) -> None:
+def _link_terms(elimination: Elimination, problem: Subproblem) -> None:
     elimination.link_count = elimination.stamp = elimination.held_count = 0
-    for variable in range(move.size):
+    for variable in range(problem.size):
         vertex = elimination.vertices[variable]
         vertex.step, vertex.stamp = WAITING, 0
-        vertex.first_link = vertex.first_part = NONE
-    for variable in range(move.size):
+        vertex.first_link = vertex.first_item = NONE
+    for variable in range(problem.size):
         _stamp_neighbours(elimination, variable)
-        for own in chain(move.ends, move.variables[variable].first_end):
-            others = ends_of(move, move.ends[own].term)
+        for own in chain(problem.ends, problem.variables[variable].first_end):
+            others = ends_of(problem, problem.ends[own].term)
             if elimination.link_count + len(others) > len(elimination.links):
                 elimination.vertices[variable].step = HELD
                 elimination.held_count += 1
                 break
             for end in others:
                 _link(elimination, variable, end.variable)
-    elimination.work += 8 * move.end_count
+    elimination.work += 8 * problem.end_count
 
 
 @entry
-def plan(elimination: Elimination, move: Subproblem, rng: Rng, largest: int, most_entries: int) -> None:
+def plan(elimination: Elimination, problem: Subproblem, rng: Rng, largest: int, most_entries: int) -> None:
     """Choose the order, and the variables to hold. Sets `held_count` and `entries`."""
     vertices, links = elimination.vertices, elimination.links
-    blocks = span(elimination.block_priorities, 0, (move.size + _BLOCK - 1) // _BLOCK)
+    blocks = span(elimination.block_priorities, 0, (problem.size + _BLOCK - 1) // _BLOCK)
     span(elimination.priorities, 0, len(blocks) * _BLOCK)[:] = math.inf
     blocks[:] = math.inf
-    _link_terms(elimination, move)
-    for variable in range(move.size):
+    _link_terms(elimination, problem)
+    for variable in range(problem.size):
         if vertices[variable].step == WAITING:
-            _rate(elimination, move, rng, variable, largest)
+            _rate(elimination, problem, rng, variable, largest)
     scope_at = elimination.steps = elimination.entries = elimination.largest_joint = elimination.effort = 0
-    for _ in range(move.size - elimination.held_count):
+    for _ in range(problem.size - elimination.held_count):
         first = argmin(blocks) * _BLOCK
         variable = first + argmin(span(elimination.priorities, first, _BLOCK))
         vertex, degree = vertices[variable], _stamp_neighbours(elimination, variable)
@@ -173,7 +173,7 @@ def plan(elimination: Elimination, move: Subproblem, rng: Rng, largest: int, mos
             scope, size, position = span(elimination.scopes, scope_at, degree), 1, 0
             for link in chain(links, vertex.first_link):
                 scope[position] = links[link].variable
-                size *= move.variables[links[link].variable].count
+                size *= problem.variables[links[link].variable].count
                 position += 1
             no_room = elimination.entries + size > most_entries or elimination.link_count + degree**2 > len(links)
             holding = degree > 0 and no_room
@@ -182,7 +182,7 @@ def plan(elimination: Elimination, move: Subproblem, rng: Rng, largest: int, mos
                 elimination.order[elimination.steps] = variable
                 elimination.steps += 1
                 elimination.entries += size if degree else 0
-                joint = size * move.variables[variable].count
+                joint = size * problem.variables[variable].count
                 elimination.largest_joint = max(elimination.largest_joint, joint)
                 elimination.effort += 4 * joint
                 scope_at += degree
@@ -196,5 +196,5 @@ def plan(elimination: Elimination, move: Subproblem, rng: Rng, largest: int, mos
             vertex.step = HELD
             elimination.held_count += 1
         for link in chain(links, vertex.first_link):
-            _rate(elimination, move, rng, links[link].variable, largest)
+            _rate(elimination, problem, rng, links[link].variable, largest)
         elimination.work += 100 + len(blocks) // 4

@@ -43,14 +43,28 @@ class Subproblem(Struct):
     penalty: float  # the highest cost, which stands for inf
 
 
-def reserve_problem(problem: Subproblem, variables: int, candidates: int, ends: int, entries: int) -> None:
-    """Make room for this much. The variables so far are kept, and the terms are not."""
-    problem.reserve("variables", variables)
-    problem.reserve("labels", candidates)
-    problem.reserve("costs", candidates)
-    problem.reserve("ends", ends, 0)
-    problem.reserve("terms", ends // 2 + 1, 0)
-    problem.reserve("tables", entries, 0)
+def _array_sizes(variables: int, labels: int, ends: int, entries: int) -> dict[str, int]:
+    return dict(variables=variables, labels=labels, costs=labels, terms=ends // 2 + 1, ends=ends, tables=entries)
+
+
+def new_problem(variables: int, labels: int, ends: int, entries: int) -> Subproblem:
+    """Return an empty problem with exactly this much room."""
+    problem = Subproblem()
+    for name, size in _array_sizes(variables, labels, ends, entries).items():
+        problem.allocate(name, size, zeroed=False)
+    return problem
+
+
+def reserve_problem(problem: Subproblem, variables: int, labels: int, ends: int, entries: int) -> None:
+    """Make room for at least this much. The variables so far are kept, and the terms are not."""
+    for name, size in _array_sizes(variables, labels, ends, entries).items():
+        problem.reserve(name, size, 0 if name in ("terms", "ends", "tables") else None)
+
+
+def choices_of(problem: Subproblem) -> Ints32:
+    """A view."""
+    choices: Ints32 = problem.variables["choice"][: problem.size]
+    return choices
 
 
 @inline

@@ -66,3 +66,15 @@ def add_candidate(move: Restriction, label: int) -> None:
     problem.labels[problem.label_count] = label
     problem.label_count += 1
     variable.count += 1
+
+
+@entry
+def add_differences(move: Restriction, labels: Ints32, labellings: Ints32, count: int) -> None:
+    nodes = move.graph.node_count
+    for node in range(nodes):
+        for index in range(count):
+            label = labellings[index * nodes + node]
+            if label != labels[node]:
+                if not move.variable_of[node]:
+                    add_variable(move, node, labels[node])
+                add_candidate(move, label)

@@ -8,36 +8,8 @@ was cut from.
 
 import math
 
-import numpy as np
-
-from dyninf._jit import Floats, Ints32, entry, inline, kernel, lowest, minimum, span
-from dyninf.subproblem.problem import END, TERM, VARIABLE, Subproblem, costs_of, table_of
-
-
-def new_problem(variables: int, labels: int, ends: int, entries: int) -> Subproblem:
-    return Subproblem(
-        variables=np.empty(variables, VARIABLE),
-        labels=np.empty(labels, np.int32),
-        costs=np.empty(labels),
-        terms=np.empty(ends // 2 + 1, TERM),
-        ends=np.empty(ends, END),
-        tables=np.empty(entries),
-    )
-
-
-def bytes_of(problem: Subproblem) -> int:
-    rows = problem.variables, problem.labels, problem.costs, problem.terms, problem.ends, problem.tables
-    return 4096 + sum(row.nbytes for row in rows)
-
-
-def pass_work(problem: Subproblem) -> int:
-    return 4 * problem.table_size + 40 * problem.end_count + 40 * problem.size
-
-
-def choices_of(problem: Subproblem) -> Ints32:
-    """A view."""
-    choices: Ints32 = problem.variables["choice"][: problem.size]
-    return choices
+from dyninf._jit import Floats, inline, kernel, lowest, minimum, span
+from dyninf.subproblem.problem import new_problem as new_problem
 
 
 @inline
@@ -93,9 +65,10 @@ def take_out_lowest(row: Floats) -> float:
     return low
 
 
-@entry
-def normalise(problem: Subproblem) -> None:
-    for variable in range(problem.size):
-        problem.excess += take_out_lowest(costs_of(problem, variable))
-    for term in range(problem.term_count):
-        problem.excess += take_out_lowest(table_of(problem, term))
+@inline
+def count_live(costs: Floats) -> int:
+    """Return how many of `costs` (K,) are finite."""
+    live = 0
+    for cost in costs:
+        live += int(cost < math.inf)
+    return live

@@ -9,7 +9,7 @@ from dyninf import tuning
 from dyninf._jit import Ints
 from dyninf.engine.dirty import take_labelling
 from dyninf.engine.state.core import HUGE, SIZE_TOLERANCE, Core
-from dyninf.flow.dynamic_cut import ROUNDING, Share, join_parts, load_costs, new_cut, read_cut, write_messages
+from dyninf.flow.dynamic_cut import ROUNDING, Share, join_blocks, load_costs, new_cut, read_cut, write_messages
 from dyninf.flow.maxflow import push_flow
 from dyninf.flow.partition import separate
 from dyninf.model.graph import NONE
@@ -96,7 +96,7 @@ class WholeCut:
             is_pushed = all(push_flow(part.search, 0) for part in self._parts)
             if not (is_pushed or self._in_parts(lambda part: self._push_part(part, work))):
                 return False
-            join_parts(self._seam, max(part.search.time for part in self._parts))
+            join_blocks(self._seam, max(part.search.time for part in self._parts))
         return push_flow(self._seam.search, work)
 
     def _push_part(self, part: Share, work: int) -> bool:

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Ints, Ints32, clock, entry
+from dyninf._jit import Ints, Ints32, clock
 from dyninf.fields import Room
 from dyninf.flow.fifo import Fifo
 from dyninf.flow.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
@@ -18,14 +18,7 @@ from dyninf.primal.operators.ilp import ComponentSolver
 from dyninf.primal.operators.lazy_flipper import Flipper, flip
 from dyninf.primal.operators.pairwise import Pricer, take_cut
 from dyninf.subproblem.problem import cost_of_choices
-from dyninf.subproblem.restriction import (
-    Restriction,
-    add_candidate,
-    add_variable,
-    clear,
-    fit_restriction,
-    new_restriction,
-)
+from dyninf.subproblem.restriction import Restriction, add_differences, clear, fit_restriction, new_restriction
 from dyninf.subproblem.tabulation import tabulate
 from dyninf.threads import ThreadPool
 
@@ -168,7 +161,7 @@ class Fuser:
         self._incumbent.proposal[:nodes] = self.labels
         clear(move)
         fit_restriction(move, *room)
-        _add_differences(move, self._incumbent.labels, np.concatenate(others), len(others))
+        add_differences(move, self._incumbent.labels, np.concatenate(others), len(others))
         while not tabulate(move, self._incumbent.proposal):
             fit_restriction(move, *room)
         return move.problem.size > 0
@@ -187,15 +180,3 @@ def _is_better(total: Ints, other: Ints) -> bool:
     """Compares two running sums exactly. Their last cells count the infinite terms."""
     difference = total - other
     return bool(difference[-1] < 0 if difference[-1] else value_of(difference) < 0)
-
-
-@entry
-def _add_differences(move: Restriction, labels: Ints32, labellings: Ints32, count: int) -> None:
-    nodes = move.graph.node_count
-    for node in range(nodes):
-        for index in range(count):
-            label = labellings[index * nodes + node]
-            if label != labels[node]:
-                if not move.variable_of[node]:
-                    add_variable(move, node, labels[node])
-                add_candidate(move, label)

@@ -6,7 +6,7 @@ from dyninf import tuning
 from dyninf._jit import Bytes, clock, entry
 from dyninf.primal.operators.lazy_flipper import Flipper, flip
 from dyninf.rng import Rng, new_rng
-from dyninf.subproblem.components import Components, cut_out, paste, split
+from dyninf.subproblem.components import Components, copy_component, paste_choices, split
 from dyninf.subproblem.elimination import eliminate
 from dyninf.subproblem.integer_program import solve_program
 from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_elimination
@@ -38,13 +38,12 @@ class ComponentSolver:
             seconds = (deadline - clock()) / (len(hard) - position)
             if seconds <= 0:
                 break
-            cut_out(components, move, index)
+            copy_component(components, move, index)
             stop = clock() + seconds
-            flip(
-                self._flipper, components.component, tuning.COMPONENT_FLIP_DEPTH, stop
-            )  # cut short, HiGHS often returns its start
+            # Flip first, because HiGHS often returns its start when time is short.
+            flip(self._flipper, components.component, tuning.COMPONENT_FLIP_DEPTH, stop)
             solve_program(components.component, stop - clock())
-            paste(components, move, index)
+            paste_choices(components, move, index)
 
 
 @entry
@@ -57,7 +56,7 @@ def _eliminate_components(
         if elimination.work > stop:
             return index
         if components.starts[index + 1] - components.starts[index] <= MOST_VARIABLES:
-            cut_out(components, move, index)
+            copy_component(components, move, index)
             is_solved[index] = eliminate(elimination, components.component, rng, tuning.COMPONENT_LARGEST_TABLE)
-            paste(components, move, index)
+            paste_choices(components, move, index)
     return components.count

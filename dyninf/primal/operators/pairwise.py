@@ -61,8 +61,7 @@ class Pricer:
         count = _list_variables(move, other)
 
         def price(run: int) -> int:
-            variables = count * run // runs, count * (run + 1) // runs
-            return _price(move, other, np.empty_like(other), *variables, self._starts[run], self._terms[run])
+            return _price(move, other, np.empty_like(other), run, runs, self._starts[run], self._terms[run])
 
         counts = self._pool.share_out(range(runs), price)
         if _DECLINED in counts:
@@ -87,19 +86,11 @@ def _list_variables(move: PairwiseMove, other: Ints32) -> int:
 
 
 @entry
-def _price(
-    move: PairwiseMove,
-    other: Ints32,
-    trial: Ints32,
-    first_variable: int,
-    stop_variable: int,
-    start: int,
-    terms: Records,
-) -> int:
+def _price(move: PairwiseMove, other: Ints32, trial: Ints32, run: int, runs: int, start: int, terms: Records) -> int:
     """Some variables, and a factor from `start` on for each of `terms`. Returns how many matter, or _DECLINED."""
     graph, count = move.incumbent.graph, 0
     limit = _WIDEST_RANGE * typical_differences(graph.typical, graph.node_count)[1]
-    for variable in range(first_variable, stop_variable):
+    for variable in range(move.count * run // runs, move.count * (run + 1) // runs):
         node, slope = move.nodes[variable], 0.0
         if variable:
             slope = node_cost(graph, node, other[node]) - node_cost(graph, node, move.incumbent.labels[node])
