@@ -1,4 +1,7 @@
-"""Passes over a problem, which raise its bound, kill its labels and label it."""
+"""Passes over a problem that raise its lower bound, kill labels that cannot improve, and choose labels.
+
+Each kernel's `scratch` has room for the labels of any one variable.
+"""
 
 import math
 
@@ -11,13 +14,14 @@ from dyninf.subproblem.tables import add_along, lowest_along, take_out_lowest
 
 @inline
 def _reaches(problem: Subproblem, end: int, direction: int) -> bool:
-    """Whether the end's term has a variable further in this direction. A term's variables ascend."""
+    """Return whether the end's term has a variable further in this direction. A term's variables ascend."""
     term = problem.terms[problem.ends[end].term]
     return bool(end != (term.first_end + term.order - 1 if direction > 0 else term.first_end))
 
 
 @inline
 def _pull(problem: Subproblem, end: int, costs: Floats, row: Floats) -> None:
+    """Move the min-marginal of the end's table into `costs` (K,), with `row` (K,) as scratch."""
     table, stride, is_flat = table_of(problem, problem.ends[end].term), problem.ends[end].stride, True
     lowest_along(table, stride, row)
     for choice in range(len(row)):
@@ -30,6 +34,7 @@ def _pull(problem: Subproblem, end: int, costs: Floats, row: Floats) -> None:
 
 @inline
 def _visit(problem: Subproblem, variable: int, direction: int, limit: float, row: Floats) -> int:
+    """Pull from the terms behind, push a share into those ahead, and return the number of live labels."""
     costs, behind, ahead, live = costs_of(problem, variable), 0, 0, 0
     for index in chain(problem.ends, problem.variables[variable].first_end):
         ahead += int(_reaches(problem, index, direction))
@@ -52,7 +57,7 @@ def _visit(problem: Subproblem, variable: int, direction: int, limit: float, row
 
 @entry
 def sweep(problem: Subproblem, passes: int, limit: float, scratch: Floats) -> int:
-    """Push and pull in place, killing labels that cost `limit` or more. Returns how many labels live."""
+    """Sweep forward and back in place, kill labels that cost `limit` or more, and return how many live."""
     live = 0
     for turn in range(2 * passes):
         direction, live = 1 - 2 * (turn % 2), 0
@@ -66,7 +71,7 @@ def sweep(problem: Subproblem, passes: int, limit: float, scratch: Floats) -> in
 
 @kernel
 def _least_saving(table: Floats, stride: int, count: int, choice: int, best: int) -> float:
-    """The least that changing `choice` to `best` saves in this table."""
+    """Return the least that changing `choice` to `best` saves in `table` (entries,)."""
     least, at = math.inf, 0
     while at < len(table):
         for index in range(at, at + stride):
@@ -79,7 +84,7 @@ def _least_saving(table: Floats, stride: int, count: int, choice: int, best: int
 
 @entry
 def kill_dead_ends(problem: Subproblem) -> int:
-    """Kill each label that its variable's cheapest one matches in every context. Returns how many live."""
+    """Kill each label that is never better than its variable's cheapest one, and return how many live."""
     live = 0
     for variable in range(problem.size):
         costs, first = costs_of(problem, variable), problem.variables[variable].first_end
@@ -134,7 +139,7 @@ def choose_in_turn(problem: Subproblem, scratch: Floats) -> None:
 
 @entry
 def widen(problem: Subproblem, inside: Bytes, negligible: float, scratch: Floats) -> None:
-    """Add to `inside` the variables of each cost that the choices pay, and pull in the terms on its border."""
+    """Mark in `inside` (variables,) those whose chosen costs are not negligible, and pull in its border's terms."""
     for variable in range(problem.size):
         if costs_of(problem, variable)[problem.variables[variable].choice] > negligible:
             inside[variable] = 1

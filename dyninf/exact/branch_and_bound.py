@@ -9,7 +9,7 @@ from dyninf.subproblem.problem import Subproblem
 
 
 class BranchAndBound:
-    """Looks for the cheapest choices of a problem under `limit`, to within `slack`."""
+    """A search for the cheapest choices of a problem that cost less than `limit`, to within `slack`."""
 
     def __init__(self, problem: Subproblem, limit: float, slack: float, rng: Rng) -> None:
         self.shared = Shared(problem, rng)
@@ -18,7 +18,7 @@ class BranchAndBound:
         self.stack = [self.root]
 
     def advance(self, work: int) -> bool:
-        """Returns whether the search is over."""
+        """Search for about this much work, and return whether the search is over."""
         stop = self.shared.work + work
         while self.stack and self.shared.work < stop:
             node = self.stack[-1]
@@ -30,7 +30,7 @@ class BranchAndBound:
         return not self.stack
 
     def news(self) -> Ints32 | None:
-        """Choices not yet reported, from the node nearest the root that has some."""
+        """Return better choices that were not yet reported, from the node nearest the root that has some."""
         for depth, node in enumerate(self.stack or [self.root]):
             if node.has_news and node.best is not None:
                 node.has_news, choices = False, node.best
@@ -40,7 +40,7 @@ class BranchAndBound:
         return None
 
     def bound(self) -> float:
-        """On the cost of all choices, but for the slack."""
+        """Return a lower bound on the cost of all choices, which holds to within the slack."""
         bound = math.inf if self.stack else self.root.limit
         for depth, node in enumerate(reversed(self.stack)):
             own = max(node.problem.excess, node.floor, min(node.beside + bound, node.rest) if depth else 0.0)

@@ -11,7 +11,7 @@ from dyninf.subproblem.tables import count_live
 
 @entry
 def branching_variable(problem: Subproblem, costs: Floats, gap: float) -> int:
-    """Of those with a choice left in `costs`, the one whose terms bear most on the gap; NONE if none has."""
+    """Return the variable whose terms bear most on the gap, of those with a choice in `costs` (labels,), or NONE."""
     best, best_score = NONE, -math.inf
     for variable in range(problem.size):
         record = problem.variables[variable]
@@ -28,7 +28,7 @@ def branching_variable(problem: Subproblem, costs: Floats, gap: float) -> int:
 
 @entry
 def split_labels(problem: Subproblem, costs: Floats, variable: int, keep_cheap: bool) -> float:
-    """Split a variable's live labels by cost, and kill one part in `costs`. Returns the other's least cost."""
+    """Kill in `costs` (labels,) the variable's dear labels or its cheap ones, and return the least cost kept."""
     own = costs_of(problem, variable)
     row = span(costs, problem.variables[variable].at, len(own))
     live, last_cost, last = count_live(row), -math.inf, 0  # `last` becomes the dearest label of the cheap group.

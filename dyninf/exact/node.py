@@ -18,10 +18,10 @@ from dyninf.subproblem.ordering import MOST_VARIABLES, Elimination, fit_eliminat
 from dyninf.subproblem.problem import Subproblem, choices_of, cost_of_choices
 from dyninf.subproblem.shrinking import Shrinker, shrink
 
-Lift = Callable[[Ints32], Ints32]  # from the choices of a smaller problem to those of its source
-Steps = Generator["Node | None", None, None]  # yields a child to solve first, or None after some work
+Lift = Callable[[Ints32], Ints32]  # It maps the choices of a smaller problem to those of its source.
+Steps = Generator["Node | None", None, None]  # It yields a child to solve first, or None after some work.
 
-_LARGEST_SCORE = 1e30  # stands for an infinite gap
+_LARGEST_SCORE = 1e30  # This stands for an infinite gap.
 
 
 def _bytes_of(problem: Subproblem) -> int:
@@ -30,6 +30,7 @@ def _bytes_of(problem: Subproblem) -> int:
 
 
 def pass_work(problem: Subproblem) -> int:
+    """Estimate the work of one pass over the problem."""
     return 4 * problem.table_size + 40 * problem.end_count + 40 * problem.size
 
 
@@ -50,7 +51,7 @@ def _lift_eliminated(elimination: Elimination, problem: Subproblem, choices: Int
 
 
 class Shared:
-    """What all nodes of one search use: scratch, random numbers and the count of work."""
+    """What all nodes of one search share: scratch space, random numbers and the count of work."""
 
     def __init__(self, problem: Subproblem, rng: Rng) -> None:
         self.rng, self.shrinker, self.planner, self.work = rng, Shrinker(), Elimination(partial=1), 0
@@ -59,22 +60,23 @@ class Shared:
 
 
 class Node:
-    """The problem on some `variables` of a source, under other `costs` of their labels."""
+    """A problem to solve below `limit`. Call `shrink` to give it the problem, and then run its `steps`."""
 
     def __init__(self, shared: Shared, limit: float, slack: float, held: int) -> None:
         self.shared, self.limit, self.slack = shared, limit, slack
-        self.held = held  # bytes, with its ancestors
+        self.held = held  # The bytes that it and its ancestors hold.
         self.may_branch = held < tuning.EXACT_STACK_BYTES
-        self.may_confine, self.floor = True, 0.0  # `floor` is the bound that `confine` has proved
-        self.is_open = False  # it has stopped where it would have had to branch
-        self.best: Ints32 | None = None  # choices of the source, which cost `limit`
+        self.may_confine, self.floor = True, 0.0  # `floor` is the bound that `confine` has proved.
+        self.is_open = False  # Whether it stopped because it was not allowed to branch.
+        self.best: Ints32 | None = None  # The best choices of the source so far, which cost `limit`.
         self.has_news, self.started_at = False, shared.work
         self.lifts: list[Lift] = []
-        self.beside = 0.0  # what to add to its child's costs
-        self.rest = math.inf  # a bound on what its child does not cover
+        self.beside = 0.0  # The cost of all that its present child leaves out.
+        self.rest = math.inf  # A lower bound on the labellings that this child does not cover.
         self.steps = self.solve()
 
     def shrink(self, source: Subproblem, costs: Floats, excess: float, variables: Ints32 | None = None) -> None:
+        """Take as the problem `source` under `costs` (labels,), on all or some of its variables, plus `excess`."""
         variables = np.arange(source.size, dtype=np.int32) if variables is None else variables
         self.problem, others = shrink(self.shared.shrinker, source, costs, variables)
         self.problem.excess += excess
@@ -84,6 +86,7 @@ class Node:
         self.shared.work += tuning.EXACT_COPY_OVERHEAD + pass_work(source)
 
     def lifted(self, choices: Ints32) -> Ints32:
+        """Translate choices of the present problem into choices of the one that the node was made from."""
         for lift in reversed(self.lifts):
             choices = lift(choices)
         return choices
@@ -97,7 +100,7 @@ class Node:
 
     @property
     def gap(self) -> float:
-        """Positive while something better may be left."""
+        """How far the bound is below the limit. It is positive while better choices may be left."""
         return self.limit - self.slack - self.problem.excess if self.problem.excess < math.inf else 0.0
 
     def solve(self) -> Steps:
@@ -116,7 +119,7 @@ class Node:
             components = self.shared.components
             split(components, self.problem, np.ones(self.problem.size, np.uint8))
             if components.count > 1:
-                members = components.members[: self.problem.size].copy()  # the children use the scratch too
+                members = components.members[: self.problem.size].copy()  # The children overwrite the original.
                 yield from self.solve_components(np.split(members, components.starts[1 : components.count]))
                 return
             if self.may_confine and self.problem.size >= tuning.EXACT_SMALLEST_CONFINED:
@@ -150,7 +153,7 @@ class Node:
                 return
 
     def plan(self, largest: int, entries: int) -> bool:
-        """Returns whether the plan eliminates every variable."""
+        """Plan an elimination, and return whether it covers every variable."""
         planner, before = self.shared.planner, self.shared.planner.work
         plan(planner, self.problem, self.shared.rng, largest, entries)
         self.shared.work += 2 * (planner.work - before)
@@ -162,7 +165,7 @@ class Node:
         if problem.size > MOST_VARIABLES:
             return
         fit_elimination(planner, problem.size, problem.end_count + int(problem.terms["order"][0]) ** 2, 0, 0)
-        # What its earlier children took says what more branching would cost.
+        # The work of its earlier children predicts what more branching would cost.
         passes = tuning.EXACT_ELIMINATION_PASSES * (pass_work(problem) + tuning.EXACT_SWEEP_OVERHEAD)
         budget = int(tuning.EXACT_ELIMINATION_EAGERNESS * (shared.work - self.started_at + passes))
         entries = min(budget // 4, tuning.EXACT_MOST_ENTRIES)
@@ -176,7 +179,7 @@ class Node:
             self.plan(tuning.EXACT_CHEAP_TABLE, tuning.EXACT_MOST_ENTRIES - problem.table_size)
         if planner.held_count or not planner.steps:
             return
-        shared.planner = Elimination(partial=1)  # this one is kept, to label what it eliminates
+        shared.planner = Elimination(partial=1)  # The old one is kept, to label the variables that it eliminates.
         planner.results = np.empty(planner.entries + problem.size)
         planner.joint, planner.offsets = np.empty(planner.largest_joint), np.empty(planner.largest_joint, np.int32)
         fill_buckets(planner, problem)
@@ -196,7 +199,7 @@ class Node:
         return child
 
     def solve_subset(self, inside: Row, others: Ints32, slack: float) -> Generator["Node", None, "Node"]:
-        """Run a child on the variables marked `inside`, while the rest stand at `others`. Returns it."""
+        """Solve and return a child on the variables marked in `inside`, while the rest keep the choices `others`."""
         self.lifts.append(functools.partial(_lift_subset, inside, others))
         child = self.child(self.problem.costs, np.flatnonzero(inside).astype(np.int32), slack)
         child.may_branch = True
@@ -232,7 +235,7 @@ class Node:
         self.beside, self.rest, count = problem.excess, math.inf, -1
         while True:
             widen(problem, inside, negligible, shared.scratch)
-            if inside.sum() == count:  # all else costs next to nothing
+            if inside.sum() == count:  # Everything outside costs next to nothing, so the child's optimum holds.
                 problem.excess = math.inf
                 return
             count = int(inside.sum())
@@ -264,7 +267,7 @@ class Node:
         return branching_variable(self.problem, costs, min(self.gap, _LARGEST_SCORE))
 
     def solve_branch(self, costs: Floats) -> Steps:
-        """Children that cover `costs`: one, unless memory is short and they may not branch themselves."""
+        """Solve the problem under `costs` in one child, or in several if memory is too short for them to branch."""
         decisions: list[tuple[int, bool]] = []
         while True:
             current = costs.copy()

@@ -1,7 +1,8 @@
 """A whole two-label submodular model as a minimum cut, which keeps its flow from one solve to the next.
 
-Label 1 is the sink's side. A pair costs a constant, a slope at each end, and its `half` if the labels differ.
-Each kernel does one `Share` of the work: that of a block, or that of the seam, which has no nodes.
+Label 1 is the sink's side. A pair costs a constant, a slope at each end, and its `half` if the labels differ. Each
+kernel does one `Share` of the work: that of a block, or that of the seam, which has no nodes. Every `corners` (4,)
+is scratch space for one pair's table.
 """
 
 import math
@@ -20,20 +21,20 @@ from dyninf.model.graph import NONE, Graph, node_cost
 from dyninf.model.potentials import COMPILED, POTTS, add_slice
 from dyninf.model.sums import add_term, new_sum
 
-ROUNDING = 2.0**-53  # of one operation
-_FIRM = 1e250  # the slope of a node with one label left: no pairs can overrule it
+ROUNDING = 2.0**-53  # The relative error of one operation.
+_FIRM = 1e250  # The slope of a node with one label left, which no pairs can overrule.
 
-_TALLY = np.dtype([("inflow", np.float64), ("traffic", np.float64)])  # a sum, and the sizes of its partial sums
+_TALLY = np.dtype([("inflow", np.float64), ("traffic", np.float64)])  # `traffic` bounds the sum's rounding.
 
 
 class Cut(Struct):
     dual: Dual
     partition: Partition
-    slopes: Floats  # what label 1 costs more than label 0, with the node's pairs
-    table_slopes: Floats  # the block of that from pairs; all 0 unless `has_tables`
+    slopes: Floats  # What label 1 costs each node more than label 0, its pairs' slopes included.
+    table_slopes: Floats  # The pairs' slopes alone. They are all 0 unless `has_tables`.
     has_tables: int
-    inflows: Floats  # to each node, through its edges, at the last reading
-    tallies: Annotated[Records, _TALLY]  # the same, being added up; 0 between readings
+    inflows: Floats  # The flow into each node through its edges, at the last reading.
+    tallies: Annotated[Records, _TALLY]  # The same while it is added up; 0 between readings.
     labels: Ints32
 
 
@@ -43,18 +44,18 @@ class Share(Struct):
     first_node: int
     stop_node: int
     first_run: int
-    corners: Floats  # scratch: one pair's table
-    obstacle: int  # a factor that its last load found unsuitable
+    corners: Floats
+    obstacle: int  # A factor that the last load found unsuitable, or NONE.
 
     # What `read_cut` found.
-    energy: Ints  # a running sum
-    size: float  # of its terms
-    gap: float  # over the flow's bound, with the most that rounding can hide
+    energy: Ints  # An exact running sum.
+    size: float  # The sum of its terms' absolute values.
+    gap: float  # How far it is above the flow's bound, with the most that rounding can hide.
     traffic: float
 
 
 def new_cut(dual: Dual, block_count: int) -> tuple[Cut, list[Share]]:
-    """The last share is the seam's, and its search has room for all nodes."""
+    """Return the cut and its shares. The last share is the seam's, and its search has room for all nodes."""
     nodes, partition = dual.graph.node_count, new_partition(dual.graph, block_count)
     cut, shares = Cut(dual=dual, partition=partition), []
     for name in ("slopes", "inflows", "tallies", "labels"):
@@ -80,14 +81,14 @@ def _split_table(graph: Graph, factor: int, corners: Floats) -> tuple[float, flo
         return math.nan, 0.0, 0.0
     both, across = corners[3] - corners[0], corners[2] - corners[1]
     half = ((corners[1] - corners[0]) + (corners[2] - corners[3])) / 2
-    if half > -(2.0**-50) * (abs(corners[1]) + abs(corners[2])):  # a modular table, but for rounding
+    if half > -(2.0**-50) * (abs(corners[1]) + abs(corners[2])):  # The table is modular, but for rounding.
         half = max(half, 0.0)
     return half, (both + across) / 2, (both - across) / 2
 
 
 @inline
 def split_pair(graph: Graph, factor: int, corners: Floats) -> tuple[float, float, float]:
-    """Its half and its two slopes. The half is 0 or more only if the factor suits a cut."""
+    """Return the factor's half and its two slopes. The half is 0 or more only if the factor suits a cut."""
     record = graph.factors[factor]
     if record.order != 2:
         return 0.0 if record.potential == NONE else math.nan, 0.0, 0.0
@@ -101,9 +102,9 @@ def suits(graph: Graph, factor: int, corners: Floats) -> bool:
 
 @entry
 def load_costs(share: Share, afresh: bool, with_pairs: bool, levelling: bool) -> bool:
-    """Give the network the graph's costs, and unless `afresh` keep its flow. The seam goes first.
+    """Give the network the graph's costs, and keep its flow unless `afresh`. The seam must be loaded first.
 
-    False if they do not suit; the next load must then be afresh.
+    Return False if the costs do not suit a cut; the next load must then be afresh.
     """
     cut, runs, share.obstacle = share.cut, share.cut.partition.runs, NONE
     for run in chain(runs, share.first_run if afresh or with_pairs else NONE):
@@ -151,7 +152,7 @@ def _load_pairs(share: Share, first_edge: int, stop_edge: int, afresh: bool) -> 
 
 @inline
 def _slope(cut: Cut, node: int) -> float:
-    """NaN if the node has no label left."""
+    """Return what label 1 costs the node more than label 0, or NaN if it has no label left."""
     graph = cut.dual.graph
     slope = graph.unary[2 * node + 1] - graph.unary[2 * node]
     if graph.nodes[node].constrained or not abs(slope) < math.inf:
@@ -180,7 +181,7 @@ def _watch_runs(share: Share) -> None:
 
 @entry
 def join_blocks(seam: Share, time: int) -> None:
-    """Once each block's flow is maximal, the seam's search goes on from their trees and their latest `time`."""
+    """Let the seam's search go on from the blocks' trees and latest `time`, once each block's flow is maximal."""
     join(seam.cut.partition)
     take_over(seam.search, 0, seam.cut.dual.graph.node_count, time)
     _watch_runs(seam)
@@ -188,7 +189,7 @@ def join_blocks(seam: Share, time: int) -> None:
 
 @entry
 def read_cut(share: Share) -> None:
-    """Fills `labels`, and prices them. The seam goes first.
+    """Write the cut's labels into `cut.labels` and price them. The seam must be read first.
 
     The gap comes from the costs and the flows alone, so rounding in the excesses cannot hide in it.
     """
@@ -238,14 +239,14 @@ def _read_nodes(share: Share) -> None:
         add_term(share.energy, cost, 1)
         size, traffic = size + abs(cost), traffic + tally.traffic
         gap += max(excess * (2 * label - 1) + error, 0.0)
-        cut.inflows[node] = tally.inflow - excess * (abs(excess) < 2 * error)  # a crumb would need a path of its own
+        cut.inflows[node] = tally.inflow - excess * (abs(excess) < 2 * error)  # Drop a tiny excess: it needs a path.
         cut.labels[node], tally.inflow, tally.traffic = label, 0.0, 0.0
     share.size, share.gap, share.traffic = share.size + size, share.gap + gap, traffic
 
 
 @entry
 def write_messages(cut: Cut, corners: Floats) -> None:
-    """The flow, as messages."""
+    """Write the flow into the dual's messages."""
     graph = cut.dual.graph
     for factor in range(graph.factor_count):
         half, first_slope, second_slope = split_pair(graph, factor, corners)

@@ -9,16 +9,16 @@ from dyninf import tuning
 from dyninf._jit import inline, kernel, span
 from dyninf.flow.network import Network, ends_of
 
-_COARSE = 2.0**48  # adding this many capacities to a number rounds it to 1/16 or 1/32 of one
-_BATCH = 256  # edges, which stay in the nearest cache
+_COARSE = 2.0**48  # Adding this many capacities to a number rounds it to 1/16 or 1/32 of a capacity.
+_BATCH = 256  # This many edges stay in the nearest cache.
 
 
 @kernel
 def level(network: Network, first_edge: int, stop_edge: int) -> int:
-    """Returns how many of the edges are doubtful."""
+    """Level a range of edges, list the doubtful ones in `network.doubtful`, and return their number."""
     doubtful, count = span(network.doubtful, first_edge, stop_edge - first_edge), 0
     for start in range(first_edge, stop_edge, _BATCH):
-        for parity in range(2):  # consecutive edges often share a vertex, and would wait for each other
+        for parity in range(2):  # Consecutive edges often share a vertex, and would wait for each other.
             for edge in range(start + parity, min(start + _BATCH, stop_edge), 2):
                 doubtful[count] = edge
                 count += int(_level_edge(network, edge))
@@ -27,14 +27,14 @@ def level(network: Network, first_edge: int, stop_edge: int) -> int:
 
 @kernel
 def level_again(network: Network, first_edge: int, count: int) -> None:
-    """The doubtful edges that `level` found from `first_edge` on."""
+    """Level once more the `count` doubtful edges that `level` listed from `first_edge` on."""
     for edge in span(network.doubtful, first_edge, count):
         _level_edge(network, edge)
 
 
 @inline
 def _level_edge(network: Network, index: int) -> bool:
-    """Returns whether it was doubtful. Steps are coarse, since each crumb of excess would need a path of its own."""
+    """Return whether the edge was doubtful. Steps are coarse, as each tiny excess would need a path of its own."""
     excess, edge, (first, second) = network.excess, network.edges[index], ends_of(network, index)
     capacity, old, here, there = edge.capacity, edge.flow, excess[first], excess[second]
     step = (tuning.LEVELLING * (here - there) + _COARSE * capacity) - _COARSE * capacity

@@ -1,8 +1,7 @@
 """Maximum flows by two search trees (Boykov and Kolmogorov).
 
-    plant the vertices; watch the edges; push_flow
-
-A search goes only where arcs are linked, so several can work on separate partition of one network at once.
+Call `plant` on the vertices, `watch` on the edges, and then `push_flow`. A search goes only where arcs are linked,
+so several can work on separate blocks of one network at once.
 """
 
 from dyninf._jit import Struct, chain, entry, inline, kernel, span
@@ -10,22 +9,22 @@ from dyninf.flow.fifo import Fifo, put, take
 from dyninf.flow.network import LARGEST, Network, ends_of, room, send
 from dyninf.model.graph import NONE
 
-SOURCE, FREE, SINK = 1, 0, -1  # a vertex's tree. Once the flow is maximal, FREE ones may all join either side.
-_ROOT, _ORPHAN = -1, -2  # in place of a parent; a root's depth is _ROOT too
+SOURCE, FREE, SINK = 1, 0, -1  # The trees. Once the flow is maximal, the FREE vertices may all join either side.
+_ROOT, _ORPHAN = -1, -2  # These stand in place of a parent. A root's depth is _ROOT too.
 _LAST_TIME = 2**31 - 2
 _VISIT_WORK, _STEP_WORK = 20, 6
-_MANY_ARCS = 16  # a hub that began at its first arc each time would take quadratic work
+_MANY_ARCS = 16  # A hub with more resumes where it stopped, or it would take quadratic work.
 
 
 class SearchTrees(Struct):
     network: Network
-    first: int  # its vertices
+    first: int  # The search covers the vertices from `first` up to `stop`.
     stop: int
-    active: Fifo  # vertices from which a tree may still grow
+    active: Fifo  # The vertices from which a tree may still grow.
     orphans: Fifo
-    resume_at: int  # the arc at which the first active vertex goes on, if it has many; else NONE
+    resume_at: int  # The arc at which the first active vertex goes on if it is a hub, or else NONE.
     time: int
-    work: int  # only ever rises
+    work: int  # It is never reset.
 
 
 def new_search(network: Network) -> SearchTrees:
@@ -39,7 +38,7 @@ def fit_search(search: SearchTrees, vertices: int) -> None:
 
 @inline
 def take_over(search: SearchTrees, first: int, stop: int, time: int) -> None:
-    """Start on these vertices, none of which is active or has a later time."""
+    """Start a search on these vertices, none of which may be active or have a later time."""
     search.first, search.stop, search.time, search.resume_at = first, stop, time, NONE
     search.active.front = search.active.back = search.orphans.front = search.orphans.back = 0
 
@@ -51,7 +50,7 @@ def plant(search: SearchTrees, first: int, stop: int) -> None:
     take_over(search, first, stop, 0)
     for vertex in range(first, stop):
         network.trees[vertex] = int(network.excess[vertex] > 0) - int(network.excess[vertex] < 0)
-    for vertex in range(first, stop):  # these two loops compile to plain fills
+    for vertex in range(first, stop):  # Kept apart, these two loops compile to plain fills.
         network.is_active[vertex] = 0
     for branch in span(network.branches, first, stop - first):
         branch.parent = branch.arc = branch.time = branch.depth = _ROOT
@@ -72,7 +71,7 @@ def watch(search: SearchTrees, first_edge: int, stop_edge: int) -> None:
 
 @inline
 def mirror_trees(search: SearchTrees, edge_count: int) -> None:
-    """Once the flow is maximal: trees for a copy of the network, with all signs reversed, that follows it."""
+    """Copy the trees of a maximal flow to the network's mirror image, which follows it with all signs reversed."""
     network, size = search.network, search.stop
     for vertex in range(size):
         branch, image = network.branches[vertex], network.branches[size + vertex]
@@ -99,13 +98,13 @@ def _orphan(search: SearchTrees, vertex: int) -> None:
 
 @inline
 def _outward(arc: int, tree: int) -> int:
-    """Of `arc` and its reverse, the one that needs room if `tree` is to grow along `arc`."""
+    """Return `arc` or its reverse, whichever needs room if `tree` is to grow along `arc`."""
     return arc ^ int(tree == SINK)
 
 
 @entry
 def push_flow(search: SearchTrees, most_work: int) -> bool:
-    """Returns whether the flow is maximal. If not, the work ran out: call again."""
+    """Augment, and return whether the flow is maximal. If it is not, the work ran out: call again."""
     network, active, started = search.network, search.active, search.work
     while active.front != active.back:
         if search.work - started >= most_work:
@@ -113,7 +112,7 @@ def push_flow(search: SearchTrees, most_work: int) -> bool:
         vertex, resume_at, search.resume_at = active.items[active.front], search.resume_at, NONE
         bridge = _grow(search, vertex, resume_at) if network.trees[vertex] != FREE else -1
         if bridge < 0:
-            if resume_at == NONE:  # else its earlier arcs need another look
+            if resume_at == NONE:  # Otherwise its earlier arcs need another look.
                 network.is_active[take(active)] = 0
             continue
         _augment(search, bridge)
@@ -134,7 +133,7 @@ def _tick(search: SearchTrees) -> None:
 
 @inline
 def _grow(search: SearchTrees, vertex: int, resume_at: int) -> int:
-    """Claim the free neighbours. Returns an arc with room from the source's tree to the sink's, or -1."""
+    """Claim the free neighbours, and return an arc with room from the source's tree to the sink's, or -1."""
     network = search.network
     branch, tree = network.branches[vertex], network.trees[vertex]
     search.work, passed = search.work + _VISIT_WORK, 0
@@ -182,7 +181,7 @@ def _augment(search: SearchTrees, bridge: int) -> None:
 
 @inline
 def _depth_of(search: SearchTrees, start: int) -> int:
-    """Its depth, which is noted along the way; LARGEST if it hangs from an orphan."""
+    """Return the vertex's depth, or LARGEST if it hangs from an orphan, and note the depths on its path."""
     branches, time, steps = search.network.branches, search.time, 0
     top = branches[start]
     while top.time != time and top.parent >= 0:
@@ -199,11 +198,11 @@ def _depth_of(search: SearchTrees, start: int) -> int:
 
 @inline
 def _adopt(search: SearchTrees, vertex: int) -> None:
-    """Hang an orphan from its shallowest neighbour (a hub: of the first few), or else set it free."""
+    """Hang an orphan from its shallowest neighbour, or else set it free. A hub looks only at its first few."""
     network = search.network
     branch, tree, least, best = network.branches[vertex], network.trees[vertex], LARGEST, -1
     search.work += _VISIT_WORK
-    # From its last parent on, and round: on a hub, the arcs before that one are likely to be used up.
+    # Go round from the last parent: on a hub, the arcs before that one are likely to be used up.
     start = arc = _outward(branch.arc, -tree) if branch.arc >= 0 else network.first_arcs[vertex]
     passed = 0
     while arc != NONE:

@@ -13,26 +13,26 @@ import numpy as np
 from dyninf._jit import Bytes, Floats, Ints32, Records, Row, Struct, inline
 from dyninf.model.graph import NONE
 
-LARGEST = 2**30  # count of vertices or arcs
+LARGEST = 2**30  # A network has fewer vertices and fewer arcs than this.
 
 ARC = np.dtype([("head", np.int32), ("next", np.int32)])
-EDGE = np.dtype([("capacity", np.float64), ("flow", np.float64)])  # from its first end to its second
+EDGE = np.dtype([("capacity", np.float64), ("flow", np.float64)])  # Flow runs from the first end to the second.
 BRANCH = np.dtype(
     [
         ("parent", np.int32),
-        ("arc", np.int32),  # the one between the two that carries flow towards the sink
-        ("time", np.int32),  # when `depth` was last known to be right
+        ("arc", np.int32),  # The arc between vertex and parent that points towards the sink.
+        ("time", np.int32),  # When `depth` was last known to be right.
         ("depth", np.int32),
     ]
 )
 
 
 class Network(Struct):
-    excess: Floats  # what the source can still send a vertex, less what it can still send the sink
+    excess: Floats  # What the source can still send each vertex, less what that can still send the sink.
     first_arcs: Ints32
     arcs: Annotated[Records, ARC]
     edges: Annotated[Records, EDGE]
-    doubtful: Ints32  # scratch for `levelling`
+    doubtful: Ints32  # Scratch space for `levelling`.
 
     # The search trees of `maxflow`, for each vertex.
     trees: Annotated[Row, np.dtype(np.int8)]
@@ -51,7 +51,7 @@ def fit_network(network: Network, vertices: int, edges: int) -> None:
 
 @inline
 def set_vertex(network: Network, vertex: int, excess: float) -> None:
-    """With no arcs yet."""
+    """Start a vertex with this excess and no arcs."""
     network.excess[vertex], network.first_arcs[vertex] = excess, NONE
 
 
@@ -67,7 +67,7 @@ def ends_of(network: Network, edge: int) -> tuple[int, int]:
 
 @inline
 def link(network: Network, edge: int) -> None:
-    """Put its arcs at the front of their vertices' lists."""
+    """Put the edge's two arcs at the front of their vertices' lists."""
     first, second = ends_of(network, edge)
     network.arcs[2 * edge].next, network.first_arcs[first] = network.first_arcs[first], 2 * edge
     network.arcs[2 * edge + 1].next, network.first_arcs[second] = network.first_arcs[second], 2 * edge + 1
@@ -75,7 +75,7 @@ def link(network: Network, edge: int) -> None:
 
 @inline
 def add_edge(network: Network, edge: int, first: int, second: int, capacity: float, flow: float) -> None:
-    """The excesses must allow for `flow` already."""
+    """Set up and link an edge. The excesses must already allow for `flow`."""
     network.edges[edge].capacity, network.edges[edge].flow = capacity, flow
     set_ends(network, edge, first, second)
     link(network, edge)
@@ -89,7 +89,7 @@ def room(network: Network, arc: int) -> float:
 
 @inline
 def send(network: Network, arc: int, amount: float) -> bool:
-    """Returns whether that fills the arc. Its room is then exactly 0, so no tolerance is needed."""
+    """Send flow, and return whether that fills the arc. Its room is then exactly 0, so no tolerance is needed."""
     edge, direction = network.edges[arc >> 1], 1 - 2 * (arc & 1)
     along = edge.flow * direction + amount
     is_full = (amount >= room(network, arc)) | (along >= edge.capacity)

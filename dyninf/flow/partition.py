@@ -1,6 +1,7 @@
-"""A graph's pairs as the edges of a network, in partition that separate threads can work on.
+"""A graph's pairwise factors as the edges of a network, in blocks that separate threads can work on.
 
-A block is a run of nodes, with the edges among them. The edges left form the seam. Edge and factor ids are the same.
+A block is a range of nodes, with the edges among them. All other edges form the *seam*. An edge has its factor's
+id.
 """
 
 from typing import Annotated
@@ -12,21 +13,21 @@ from dyninf._jit import Ints32, Records, Struct, chain, entry, inline
 from dyninf.flow.network import Network, ends_of, fit_network, link, set_ends
 from dyninf.model.graph import NONE, Graph
 
-RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32), ("doubtful", np.int32)])  # of edges
+RUN = np.dtype([("first", np.int32), ("stop", np.int32), ("next", np.int32), ("doubtful", np.int32)])
 
 
 class Partition(Struct):
     network: Network
     count: int
-    reciprocal: int  # of a block's size, in units of 2**-32
+    reciprocal: int  # One over a block's size, in units of 2**-32.
     runs: Annotated[Records, RUN]
-    first_runs: Ints32  # of each block, and then of the seam
+    first_runs: Ints32  # The first run of consecutive edges of each block, and then of the seam.
     last_runs: Ints32
-    is_joined: int  # the seam's arcs are linked
+    is_joined: int  # Whether the seam's arcs are linked.
 
 
 def new_partition(graph: Graph, count: int) -> Partition:
-    """In `count` partition, or in one if the seam would be too wide."""
+    """Return a partition into `count` blocks, or into fewer if the seam would be too wide."""
     partition = Partition(network=Network(), count=count, reciprocal=(count << 32) // graph.node_count)
     fit_network(partition.network, graph.node_count, graph.factor_count)
     partition.network.first_arcs.fill(NONE)
@@ -37,7 +38,7 @@ def new_partition(graph: Graph, count: int) -> Partition:
 
 
 def nodes_of(partition: Partition, block: int, node_count: int) -> tuple[int, int]:
-    """Its first, and the one after its last."""
+    """Return the block's first node and the one after its last."""
     first, stop = (min(-((-index << 32) // partition.reciprocal), node_count) for index in (block, block + 1))
     return first, stop
 
@@ -59,7 +60,7 @@ def _lay_out(partition: Partition, graph: Graph, widest_seam: int) -> bool:
                 owner = _block_of(partition, first)
                 link(network, factor)
         elif record.potential == NONE:
-            continue  # it was removed; any other is left in the seam, to be refused there
+            continue  # The factor was removed. One of another order goes to the seam, which refuses it.
         seam += int(owner == partition.count)
         if seam > widest_seam:
             return False
@@ -78,6 +79,7 @@ def _lay_out(partition: Partition, graph: Graph, widest_seam: int) -> bool:
 
 @inline
 def join(partition: Partition) -> None:
+    """Link the seam's edges, so that a search can cross between blocks."""
     for run in chain(partition.runs, partition.first_runs[partition.count]):
         for edge in range(partition.runs[run].first, partition.runs[run].stop):
             link(partition.network, edge)
@@ -86,10 +88,11 @@ def join(partition: Partition) -> None:
 
 @entry
 def separate(partition: Partition) -> None:
+    """Unlink the seam's edges, if they are linked."""
     network = partition.network
     for run in chain(partition.runs, partition.first_runs[partition.count] if partition.is_joined else NONE):
         for edge in range(partition.runs[run].first, partition.runs[run].stop):
             for vertex in ends_of(network, edge):
-                arc = network.first_arcs[vertex]  # the seam's arcs come first
+                arc = network.first_arcs[vertex]  # The seam's arcs were linked last, so they come first.
                 network.first_arcs[vertex] = network.arcs[arc].next
     partition.is_joined = 0

@@ -1,8 +1,8 @@
-"""QPBO: the choices of a two-candidate problem that a minimum cut proves to be part of an optimum.
+"""QPBO: the choices of a problem with two candidates a variable that a minimum cut proves to be in an optimum.
 
-They are persistent: writing them over any other choices never raises the cost. A vertex on the sink's
-side takes choice 1. The submodular pairs are cut first, on one vertex an unknown. Only if there are others
-is the network doubled, flow and trees included, with a mirror vertex for each unknown's negation.
+They are persistent: writing them over any other choices never raises the cost. A vertex on the sink's side takes
+choice 1. The submodular pairs are cut first, with one vertex for each unknown. Only if there are other pairs is the
+network doubled, flow and trees included, with a mirror vertex for each unknown's negation.
 """
 
 from typing import Annotated, Any
@@ -19,8 +19,8 @@ from dyninf.model.graph import NONE
 from dyninf.subproblem.problem import Subproblem
 
 UNFINISHED, NO_ROOM = -1, -2
-OPEN = 2  # a verdict, beside 0 and 1
-_BUILDING_WORK = 25  # for each unknown and each pair
+OPEN = 2  # The verdict on an unknown that the cut leaves unlabelled.
+_BUILDING_WORK = 25  # The work for each unknown and each pair.
 
 
 class Qpbo(Struct):
@@ -28,10 +28,10 @@ class Qpbo(Struct):
     network: Network
     search: SearchTrees
     edge_count: int
-    crossings: Annotated[Records, PAIR]  # the pairs that are not submodular, with half their weights
+    crossings: Annotated[Records, PAIR]  # The pairs that are not submodular, with half their weights.
     crossing_count: int
-    is_open: Bytes  # of each variable: it was left unlabelled
-    work: int  # only ever rises
+    is_open: Bytes  # Whether each variable was left unlabelled.
+    work: int  # The kernels only add to it.
 
     def __init__(self, **fields: Any) -> None:
         network = Network()
@@ -39,7 +39,7 @@ class Qpbo(Struct):
 
 
 def fit_qpbo(qpbo: Qpbo, problem: Subproblem) -> None:
-    """Make room for a problem that has been tabulated."""
+    """Make room for a problem whose terms are complete."""
     reserve_qpbo(qpbo, *measure_reduction(problem))
 
 
@@ -51,7 +51,7 @@ def reserve_qpbo(qpbo: Qpbo, unknowns: int, pairs: int, products: int, largest: 
 
 
 def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
-    """Make room for `build_network`. `is_open` and `crossings` show how much there is."""
+    """Make room for `build_network`. The lengths of `is_open` and `crossings` show how much there is."""
     if unknowns > len(qpbo.is_open) or pairs > len(qpbo.crossings):
         unknowns, pairs = max(unknowns, len(qpbo.is_open)), max(pairs, len(qpbo.crossings))
         fit_network(qpbo.network, 2 * unknowns, 2 * pairs)
@@ -61,9 +61,9 @@ def fit_cut(qpbo: Qpbo, unknowns: int, pairs: int) -> None:
 
 @entry
 def solve_qpbo(qpbo: Qpbo, problem: Subproblem, most_work: int) -> int:
-    """Set the persistent choices, and the others to 0. Returns how many others there are.
+    """Set the persistent choices and the others to 0, and return how many others there are.
 
-    Or changes nothing, and returns UNFINISHED if the work ran out, or NO_ROOM if `fit_qpbo` is due.
+    Change nothing and return UNFINISHED if the work runs out, or NO_ROOM if `fit_qpbo` must be called first.
     """
     if _BUILDING_WORK * (problem.size + problem.table_size // 4) > most_work:
         return UNFINISHED
@@ -72,7 +72,7 @@ def solve_qpbo(qpbo: Qpbo, problem: Subproblem, most_work: int) -> int:
 
 @entry
 def start_qpbo(qpbo: Qpbo, problem: Subproblem) -> bool:
-    """Build the network for `resume_qpbo`. False if `fit_qpbo` is due."""
+    """Build the network for `resume_qpbo`. Return False if `fit_qpbo` must be called first."""
     quadratic = qpbo.quadratic
     unknowns, pairs, products, largest = measure_reduction(problem)
     if (
@@ -90,7 +90,7 @@ def start_qpbo(qpbo: Qpbo, problem: Subproblem) -> bool:
 
 @entry
 def build_network(qpbo: Qpbo) -> None:
-    """From `qpbo.quadratic`."""
+    """Build the network of the submodular pairs of `qpbo.quadratic`, and list the other pairs as crossings."""
     quadratic, network = qpbo.quadratic, qpbo.network
     for unknown in range(quadratic.size):
         set_vertex(network, unknown, quadratic.unknowns[unknown].slope)
@@ -125,10 +125,10 @@ def _add_crossing(qpbo: Qpbo, pair: Records, half: float) -> None:
 
 @inline
 def _cancel(network: Network, crossing: Records) -> float:
-    """Set it off against the edges between the same two unknowns. Returns what is left of it."""
+    """Cancel a crossing against the edges between the same two unknowns, and return what is left of its weight."""
     one, two = network.first_arcs[crossing.first], network.first_arcs[crossing.second]
     left = crossing.weight
-    while one != NONE and two != NONE:  # in step, to find the shorter list: the other may be a hub's
+    while one != NONE and two != NONE:  # Walk both lists to find the shorter, as the other may be a hub's.
         one, two = network.arcs[one].next, network.arcs[two].next
     tail, head = (crossing.first, crossing.second) if one == NONE else (crossing.second, crossing.first)
     for arc in chain(network.arcs, network.first_arcs[tail]):
@@ -147,7 +147,7 @@ def _add_edge(qpbo: Qpbo, first: int, second: int, capacity: float, flow: float)
 
 @entry
 def resume_qpbo(qpbo: Qpbo, problem: Subproblem, most_work: int) -> int:
-    """Go on after `start_qpbo`, or after this returned UNFINISHED. Returns as `solve_qpbo` does."""
+    """Go on after `start_qpbo`, or after this returned UNFINISHED. The result is as for `solve_qpbo`."""
     if not cut_network(qpbo, most_work):
         return UNFINISHED
     unlabelled = 0
@@ -161,7 +161,7 @@ def resume_qpbo(qpbo: Qpbo, problem: Subproblem, most_work: int) -> int:
 
 @entry
 def cut_network(qpbo: Qpbo, most_work: int) -> bool:
-    """Go on after `build_network`. Returns whether the cut is found."""
+    """Push flow after `build_network`, and return whether the cut is found."""
     search, started = qpbo.search, qpbo.search.work
     while True:
         finished = push_flow(search, most_work - (search.work - started))
@@ -174,7 +174,7 @@ def cut_network(qpbo: Qpbo, most_work: int) -> bool:
 
 @inline
 def verdict_on(qpbo: Qpbo, unknown: int) -> int:
-    """Once the cut is found: 0, 1 or OPEN."""
+    """Return the unknown's persistent value, 0 or 1, or else OPEN. The cut must have been found."""
     trees = qpbo.network.trees
     is_one = trees[unknown] == SINK
     is_zero = trees[qpbo.quadratic.size + unknown] == SINK if qpbo.crossing_count else not is_one

@@ -13,7 +13,7 @@ from dyninf._jit import Floats, Ints32, Records, Struct, chain, entry, highest, 
 from dyninf.model.graph import NONE
 from dyninf.subproblem.problem import Subproblem, ends_of, table_of
 
-_ROUNDING = 2.0**-50  # of a table's costs: a smaller coefficient is what their differences left over
+_ROUNDING = 2.0**-50  # A coefficient below this share of a table's costs is taken for rounding.
 
 _UNKNOWN = np.dtype([("slope", np.float64), ("first_product", np.int64)])
 PAIR = np.dtype([("weight", np.float64), ("first", np.int32), ("second", np.int32)])
@@ -34,13 +34,13 @@ class Quadratic(Struct):
     products: Annotated[Records, _PRODUCT]
     product_count: int
     buckets: Ints32
-    coefficients: Floats  # of one term, for each subset of its variables
-    subsets: Ints32  # their places in its table, and then their products
+    coefficients: Floats  # One term's coefficient for each subset of its variables.
+    subsets: Ints32  # Each subset's place in the table, and later its product.
 
 
 @entry
 def measure_reduction(problem: Subproblem) -> tuple[int, int, int, int]:
-    """At most how many unknowns, pairs and products `reduce_problem` makes, and its largest table."""
+    """Return upper bounds on the unknowns, pairs and products that `reduce_problem` makes, and on a table's size."""
     unknowns, pairs, products, largest = problem.size, problem.term_count, 0, 0
     if problem.end_count > 2 * problem.term_count:
         for term in span(problem.terms, 0, problem.term_count):
@@ -69,14 +69,14 @@ def _add_pair(quadratic: Quadratic, one: int, other: int, weight: float) -> None
 
 @inline
 def expand_pair(neither: float, second: float, first: float, both: float) -> tuple[float, float, float]:
-    """The slopes of two unknowns and the weight of their pair, from the costs at 00, 01, 10 and 11."""
+    """Return the slopes of two unknowns and the weight of their pair, from the costs at 00, 01, 10 and 11."""
     weight = (neither + both) - (first + second)
     return first - neither, second - neither, 0.0 if abs(weight) <= _ROUNDING * abs(first + second) else weight
 
 
 @inline
 def reduce_problem(quadratic: Quadratic, problem: Subproblem, products: int) -> None:
-    """`products` is as `measure_reduction` gave it."""
+    """Write the problem's polynomial into `quadratic`. `products` is the bound from `measure_reduction`."""
     quadratic.size = quadratic.pair_count = quadratic.product_count = 0
     for variable in span(problem.variables, 0, problem.size):
         _add_unknown(quadratic, problem.costs[variable.at + variable.count - 1] - problem.costs[variable.at])
@@ -98,7 +98,7 @@ def reduce_problem(quadratic: Quadratic, problem: Subproblem, products: int) -> 
 
 @inline
 def _product(quadratic: Quadratic, variable: int, rest: int, buckets: Ints32) -> int:
-    """Finds it, or makes it with weight 0."""
+    """Return the product of `variable` and `rest` from the hash table `buckets`, making it with weight 0 if new."""
     bucket = (int(variable) * 0x3779B1 + (int(rest) & 0x7FFFFFFF) * 0x2C1B3C6D) % len(buckets)
     index = buckets[bucket]
     while index != NONE:
@@ -116,7 +116,7 @@ def _product(quadratic: Quadratic, variable: int, rest: int, buckets: Ints32) ->
 
 @kernel
 def _expand(quadratic: Quadratic, ends: Records, table: Floats, buckets: Ints32) -> None:
-    """Add a table's polynomial. The bits of a subset stand for its variables, from the highest down."""
+    """Add the polynomial of `table` (2**order,) on `ends` (order,). A subset's lowest bit is its highest variable."""
     coefficients, subsets = quadratic.coefficients, quadratic.subsets
     subsets[0], coefficients[0], noise = 0, table[0], _ROUNDING * highest(table)
     for rank in range(len(ends)):
@@ -140,7 +140,7 @@ def _expand(quadratic: Quadratic, ends: Records, table: Floats, buckets: Ints32)
 
 @kernel
 def _ranked(ends: Records, rank: int) -> int:
-    """The position of the end that has `rank` higher variables beside it."""
+    """Return the position in `ends` (order,) of the variable that has `rank` higher ones beside it."""
     for position in range(len(ends)):
         higher = 0
         for end in ends:

@@ -11,7 +11,7 @@ from dyninf.fields import State, lasting
 from dyninf.primal.neighbourhoods import BELIEVED, EXPANSION, NEARBY
 
 ELIMINATION, QPBO, RESTART, DESCENT = range(4)
-_TACTICS = [  # generator, most candidates for a node, operator
+_TACTICS = [  # Each is a generator, the most candidates for a node, and an operator.
     (BELIEVED, 4, ELIMINATION),
     (EXPANSION, 2, QPBO),
     (BELIEVED, 32, RESTART),
@@ -19,15 +19,15 @@ _TACTICS = [  # generator, most candidates for a node, operator
     (NEARBY, 2, ELIMINATION),
     (NEARBY, 2, DESCENT),
 ]
-# A tactic at one size of move.
+# An arm is a tactic at one size of move.
 _ARM = np.dtype(
     [
         ("generator", np.int64),
         ("candidates", np.int64),
         ("operator", np.int64),
         ("work", np.int64),
-        ("efficiency", np.float64),  # recent gain per unit of work
-        ("charged", np.float64),  # its work so far, at a discount while it is efficient
+        ("efficiency", np.float64),  # Its recent gain per unit of work.
+        ("charged", np.float64),  # Its work so far, at a discount while it is efficient.
     ]
 )
 _ARMS = np.array([(*tactic, work, 0, 0) for work in tuning.MOVE_WORK for tactic in _TACTICS], _ARM)
@@ -46,7 +46,7 @@ class Bandit(State):
 
 @inline
 def grant(bandit: Bandit, allowance: int, gap: float, renewable: bool) -> None:
-    """In addition to what is left."""
+    """Add `allowance` to the work that is left, to be spent on closing `gap`."""
     if bandit.allowance > 0:
         allowance, gap = allowance + bandit.allowance, gap + bandit.gap
     bandit.allowance = bandit.full_allowance = allowance
@@ -55,12 +55,12 @@ def grant(bandit: Bandit, allowance: int, gap: float, renewable: bool) -> None:
 
 @kernel
 def next_arm(bandit: Bandit) -> int:
-    """Of the arms that the allowance covers, the one charged least."""
+    """Return the arm that has been charged least, of those whose moves the allowance covers."""
     arms, best = bandit.arms, 0
     for index in range(len(arms)):
         if arms[index].work > max(bandit.full_allowance // tuning.FEWEST_MOVES, arms[0].work):
             break
-        arms[index].charged = max(arms[index].charged, bandit.clock)  # an arm saves nothing up while unused
+        arms[index].charged = max(arms[index].charged, bandit.clock)  # An unused arm saves nothing up.
         if arms[index].charged < arms[best].charged:
             best = index
     bandit.clock = arms[best].charged
@@ -69,6 +69,7 @@ def next_arm(bandit: Bandit) -> int:
 
 @kernel
 def record(bandit: Bandit, index: int, gain: float, work: int) -> None:
+    """Note what an arm's move gained, and charge the arm less the more efficient it has been."""
     arm, best = bandit.arms[index], 0.0
     arm.efficiency += (gain / work - arm.efficiency) * (1 - tuning.TACTIC_MEMORY)
     for other in bandit.arms:

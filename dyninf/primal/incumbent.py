@@ -9,9 +9,9 @@ from dyninf.model.potentials import factor_cost
 from dyninf.model.sums import add_term, compensated, new_sum
 from dyninf.subproblem.restriction import Restriction
 
-# Both are shares of the sizes of the differences added up.
-_TIE = 2.0**-50  # a smaller gain may come from the rounding of the user's costs
-_SUM_ERROR = 2.0**-90  # a smaller one may come from our own
+# Both are shares of the summed absolute differences between two labellings' costs.
+_TIE = 2.0**-50  # A smaller gain may come from the rounding of the user's costs.
+_SUM_ERROR = 2.0**-90  # A smaller gain may come from the rounding of our own sums.
 _Totals = tuple[int, tuple[float, float], float]
 
 
@@ -52,7 +52,7 @@ def _replace_term(incumbent: Incumbent, old: float, new: float) -> None:
 
 @inline
 def set_label(incumbent: Incumbent, node: int, label: int) -> None:
-    """The caller keeps the sums current."""
+    """Relabel a node and note the change. The caller must update the sums."""
     incumbent.labels[node] = incumbent.proposal[node] = label
     changes = incumbent.changes
     if not changes.flags[node]:
@@ -70,9 +70,9 @@ def adopt(incumbent: Incumbent, move: Restriction) -> float:
 
 @kernel
 def adopt_proposal(incumbent: Incumbent, nodes: Ints32) -> float:
-    """Take the proposal on each connected group of changes that it improves; returns the finite gain.
+    """Take the proposal on each connected group of changes that it improves, and return the finite gain.
 
-    `nodes` holds all that differ. Groups share no factor, so the result is no worse than either
+    `nodes` (n,) must hold all nodes that differ. Groups share no factor, so the result is no worse than either
     labelling. Breaking fewer constraints counts for more than any cost.
     """
     gain = 0.0
@@ -114,7 +114,7 @@ def _group_from(incumbent: Incumbent, start: int) -> Ints32:
 
 @kernel
 def _compare(incumbent: Incumbent, group: Ints32, recounting: bool) -> tuple[int, float, float]:
-    """What the proposal changes on `group`: infinite terms, the finite sum, and the sizes of its changes."""
+    """Return the proposal's change on `group` (n,) in infinite terms, in finite cost, and in absolute value."""
     graph, labels, proposal = incumbent.graph, incumbent.labels, incumbent.proposal
     totals = 0, (0.0, 0.0), 0.0
     for node in group:
@@ -125,7 +125,7 @@ def _compare(incumbent: Incumbent, group: Ints32, recounting: bool) -> tuple[int
             first = graph.factors[factor].first_slot
             while not incumbent.in_component[graph.slots[first].node]:
                 first += 1
-            if first == slot:  # so that each factor counts once
+            if first == slot:  # Count each factor only once.
                 old, new = factor_cost(graph, factor, labels), factor_cost(graph, factor, proposal)
                 totals = _tally_change(incumbent, totals, old, new, recounting)
     return totals[0], totals[1][0] + totals[1][1], totals[2]

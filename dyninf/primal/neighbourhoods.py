@@ -1,4 +1,7 @@
-"""Where a move goes, and which labels it offers: balls around the nodes that have a gap."""
+"""The nodes and candidate labels of the next fusion move: balls around the nodes that have a gap.
+
+Every `labels` (nodes,) is the incumbent's labelling, and is only read.
+"""
 
 import math
 
@@ -10,7 +13,7 @@ from dyninf.model.graph import is_decided, last_node, slots_of
 from dyninf.rng import Rng, below, uniform
 from dyninf.subproblem.restriction import Restriction, add_candidate, add_variable, clear
 
-# Generators: the labels with the lowest beliefs; one label for all; a neighbour's label, or one close by.
+# A generator offers the labels of lowest belief, one label for all nodes, or a neighbour's label or one close by.
 BELIEVED, EXPANSION, NEARBY = range(3)
 
 
@@ -66,6 +69,7 @@ def _nearby_label(near: Neighbourhood, labels: Ints32, node: int) -> int:
 
 @kernel
 def _add_believed(near: Neighbourhood, move: Restriction, labels: Ints32, node: int, wanted: int, blur: float) -> None:
+    """Offer the node's `wanted` labels of lowest belief, after adding noise of size `blur`."""
     belief = load_belief(near.dual, node)
     useless_above = lowest(belief) + near.total_gap
     belief[labels[node]] = math.inf
@@ -141,7 +145,7 @@ def gather(near: Neighbourhood, move: Restriction, labels: Ints32, scale: float)
     clear(move)
     near.alpha, near.entries, near.work = -1, 0, 0
     seeds, blur_share = span(near.seeds, 0, near.seed_count), 2.0 ** (-8 * uniform(near.rng))
-    # An uneven step, so that moves that hold one ball do not creep along the same few seeds.
+    # Take an uneven step, so that moves that hold one ball do not creep along the same few seeds.
     near.next_seed += below(near.rng, len(seeds)) if near.ball_size >= near.most_variables // 4 else 0
     for _ in range(len(seeds)):
         if not _has_room(near, move) or near.work > 20 * near.most_entries:

@@ -1,7 +1,7 @@
 """Min-sum belief propagation. It keeps no bound, so it has its own two messages a slot.
 
-The dual's messages hold minus what each factor tells a node, which makes `load_belief` right.
-`outgoing`, laid out alike, holds what each node tells a factor.
+The dual's messages hold minus what each factor tells a node, which makes `load_belief` right. Every `outgoing`
+(message entries,) is laid out like them, and is written with what each node tells a factor.
 """
 
 from dyninf._jit import Floats, Ints32, chain, entry, inline, kernel, minimum, span
@@ -38,6 +38,7 @@ def _receive(dual: Dual, outgoing: Floats, slot: int, damping: float) -> None:
 
 @entry
 def propagate_at_once(dual: Dual, region: Region, outgoing: Floats, damping: float) -> None:
+    """Let every node send its messages, and then every factor."""
     for node in members(region):
         _send(dual, outgoing, node)
     for node in members(region):
@@ -47,7 +48,7 @@ def propagate_at_once(dual: Dual, region: Region, outgoing: Floats, damping: flo
 
 @entry
 def propagate_in_order(dual: Dual, region: Region, outgoing: Floats, damping: float) -> None:
-    """Forward and backward. Each node hears from the factors behind it, and then speaks."""
+    """Sweep forward and backward. Each node hears from the factors behind it, and then sends its messages."""
     graph = dual.graph
     for node in members(region):
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
@@ -65,7 +66,7 @@ def propagate_in_order(dual: Dual, region: Region, outgoing: Floats, damping: fl
 
 @entry
 def decode(dual: Dual, region: Region, outgoing: Floats, labels: Ints32) -> None:
-    """Rounding reads what a factor tells its first node, and what its later nodes tell the factor."""
+    """Round into `labels` (nodes,), from what a factor tells its first node and what its later nodes tell it."""
     _exchange_later_rows(dual, region, outgoing)
     round_region(dual, region, labels, False)
     _exchange_later_rows(dual, region, outgoing)

@@ -1,4 +1,4 @@
-"""A labelling from the messages."""
+"""Rounding: choose a labelling from the messages."""
 
 import math
 
@@ -8,7 +8,7 @@ from dyninf.dual.region import Region, ends_around, members
 from dyninf.model.graph import other_slot, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import add_slice, factor_cost, min_marginal
 
-# What breaking a constraint costs, in `never`. Messages can add up to many times that.
+# Breaking a constraint costs this many times `dual.never`, since messages can add up to many times that.
 BROKEN = 2.0**24
 
 
@@ -16,7 +16,7 @@ BROKEN = 2.0**24
 def round_region(dual: Dual, region: Region, labels: Ints32, free_border: bool) -> None:
     """Label the region in order, each node given those before it and, unless `free_border`, those outside.
 
-    The messages speak for the nodes still to come. After `collect` on a tree, this is exact.
+    This writes `labels` (nodes,). Messages stand in for the nodes to come. After `collect` on a tree, it is exact.
     """
     graph = dual.graph
     for node in members(region):
@@ -34,7 +34,7 @@ def round_region(dual: Dual, region: Region, labels: Ints32, free_border: bool) 
             else:
                 add_conditioned(dual, region, slot, undecided, free_border, labels, costs)
         rule_out(graph, node, costs)
-        if costs[labels[node]] > lowest(costs):  # a tie keeps the label
+        if costs[labels[node]] > lowest(costs):  # A tie keeps the label.
             labels[node] = argmin(costs)
 
 
@@ -42,7 +42,7 @@ def round_region(dual: Dual, region: Region, labels: Ints32, free_border: bool) 
 def add_conditioned(
     dual: Dual, region: Region, own_slot: int, undecided: int, free_border: bool, labels: Ints32, costs: Floats
 ) -> None:
-    """Add a factor's min-marginal, given those of its nodes that have their label."""
+    """Add to `costs` (K,) a factor's min-marginal, given those of its nodes that have their label in `labels`."""
     graph = dual.graph
     own, factor = graph.slots[own_slot].node, graph.slots[own_slot].factor
     if not undecided:

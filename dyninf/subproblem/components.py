@@ -1,4 +1,4 @@
-"""The connected components of a problem's open variables, each as a problem of its own, given all other choices."""
+"""The connected components of a problem's open variables, each of which can be solved given all other choices."""
 
 from dyninf._jit import Bytes, Ints32, Struct, chain, entry, kernel, span
 from dyninf.model.graph import NONE
@@ -6,15 +6,15 @@ from dyninf.subproblem.problem import Subproblem, clear_problem, costs_of, ends_
 
 
 class Components(Struct):
-    component: Subproblem  # its variables have no nodes
-    members: Ints32  # the open variables, component by component
-    starts: Ints32  # of each component in `members`, and the end of the last
+    component: Subproblem  # The one that was copied last. Its variables have no nodes.
+    members: Ints32  # The open variables, component by component.
+    starts: Ints32  # Where each component starts in `members`, and where the last ends.
     count: int
-    rank: Ints32  # of each variable within its component, or NONE
+    rank: Ints32  # Each variable's position in its component, or NONE.
 
 
 def split(components: Components, problem: Subproblem, is_open: Bytes) -> None:
-    """Sets `members`, `starts` and `count`."""
+    """Find the components of the variables marked in `is_open` (variables,)."""
     for name in ("members", "starts", "rank"):
         components.reserve(name, problem.size + 1, 0)
     _find_components(components, problem, is_open)
@@ -47,7 +47,7 @@ def _members_of(components: Components, index: int) -> Ints32:
 
 @entry
 def copy_component(components: Components, problem: Subproblem, index: int) -> None:
-    """Make `components.component` the component with this index, at the problem's choices. It needs the problem's room."""
+    """Copy one component into `components.component`, which must have as much room as `problem`."""
     component = components.component
     clear_problem(component)
     for variable in _members_of(components, index):
@@ -61,7 +61,7 @@ def copy_component(components: Components, problem: Subproblem, index: int) -> N
 
 @kernel
 def _copy_term(components: Components, problem: Subproblem, term: int, leader: int) -> None:
-    """Its slice over the open variables, if `leader` is the first of them."""
+    """Copy the term's slice over the open variables, but only if `leader` is the first of them."""
     component, ends, order, entries = components.component, ends_of(problem, term), 0, 1
     for end in ends:
         if components.rank[end.variable] != NONE:
@@ -89,6 +89,6 @@ def _copy_term(components: Components, problem: Subproblem, term: int, leader: i
 
 @entry
 def paste_choices(components: Components, problem: Subproblem, index: int) -> None:
-    """Give the problem the choices of the component that was cut out."""
+    """Give the problem the choices of the component that was copied last."""
     for variable in _members_of(components, index):
         problem.variables[variable].choice = components.component.variables[components.rank[variable]].choice

@@ -1,8 +1,8 @@
-"""Solve a problem exactly by eliminating its variables one by one, as far as small tables allow.
+"""Bucket elimination: solve a problem exactly, one variable at a time, as far as small tables allow.
 
-Where a table would grow too large, a variable is held at its choice instead. The result is then
-the optimum over all the others, so it is never worse. With tables of one variable, that is a forest.
-A `partial` elimination stops there instead, and leaves a smaller problem in the buckets of the rest.
+Where a table would grow too large, a variable is *held* at its choice instead. The result is then the optimum over
+all the others, so it is never worse. A `partial` elimination stops there instead, and leaves a smaller problem in
+the buckets of the variables that remain.
 """
 
 import math
@@ -25,7 +25,7 @@ from dyninf.subproblem.problem import (
 
 @entry
 def eliminate(elimination: Elimination, problem: Subproblem, rng: Rng, largest: int) -> bool:
-    """Improve the problem's choices. Returns whether they are now optimal: no variable was held."""
+    """Improve the choices, and return whether they are optimal, as they are if no variable was held."""
     plan(elimination, problem, rng, largest, len(elimination.results) - problem.size)
     carry_out(elimination, problem)
     return elimination.held_count == 0
@@ -53,7 +53,7 @@ def _earlier(elimination: Elimination, best: int, variable: int) -> int:
 
 @kernel
 def _open_item(elimination: Elimination, problem: Subproblem, index: int, variable: int) -> Floats:
-    """A table of the variable's bucket, at the held choices. Sets the strides of the variable and its scope."""
+    """Return an item's table, sliced at the held choices, and set the strides of `variable` and its scope in it."""
     vertices, item = elimination.vertices, elimination.items[index]
     for other in _scope_of(elimination, variable):
         vertices[other].stride = 0
@@ -81,6 +81,7 @@ def carry_out(elimination: Elimination, problem: Subproblem) -> None:
 
 @entry
 def fill_buckets(elimination: Elimination, problem: Subproblem) -> None:
+    """Put each term in the bucket of its variable that is eliminated first."""
     for variable in range(problem.size):
         if elimination.vertices[variable].step == WAITING:
             elimination.vertices[variable].step = problem.size
@@ -95,11 +96,12 @@ def fill_buckets(elimination: Elimination, problem: Subproblem) -> None:
 
 @entry
 def take_steps(elimination: Elimination, problem: Subproblem, work: int) -> None:
+    """Eliminate the next variables of the plan, until about `work` is spent."""
     vertices, started = elimination.vertices, elimination.work
     while elimination.done < elimination.steps and elimination.work - started < work:
         variable = elimination.order[elimination.done]
         scope, kept, size, bucket = _scope_of(elimination, variable), 0, 1, NONE
-        for other in scope:  # some were held after this variable's turn
+        for other in scope:  # Drop those that the plan held after this variable's turn.
             if vertices[other].step != HELD:
                 scope[kept], size = other, size * problem.variables[other].count
                 bucket = _earlier(elimination, bucket, other)
@@ -120,7 +122,7 @@ def choose_backwards(elimination: Elimination, problem: Subproblem) -> None:
 
 @inline
 def _axes_needed(elimination: Elimination, problem: Subproblem, index: int) -> int:
-    """How many leading axes of the scope hold all of a item's other variables."""
+    """Return how many leading axes of the scope it takes to cover the item's other variables."""
     vertices, source, axes = elimination.vertices, elimination.items[index].source, 0
     if source < 0:
         for other in _scope_of(elimination, -1 - source):
@@ -133,13 +135,10 @@ def _axes_needed(elimination: Elimination, problem: Subproblem, index: int) -> i
 
 @inline
 def _add_item(elimination: Elimination, problem: Subproblem, index: int, variable: int, size: int) -> None:
-    """Add a item to the joint table, which has only the axes that the item needs so far."""
-    vertices, offsets, table = (
-        elimination.vertices,
-        elimination.offsets,
-        _open_item(elimination, problem, index, variable),
-    )
-    offsets[0], filled, run = 0, 1, 1  # the item is constant along a run
+    """Add an item to the joint table, which so far has only the axes that the item needs."""
+    vertices, offsets = elimination.vertices, elimination.offsets
+    table = _open_item(elimination, problem, index, variable)
+    offsets[0], filled, run = 0, 1, 1  # The item is constant over `run` consecutive entries.
     for other in span(_scope_of(elimination, variable), 0, elimination.items[index].axes):
         count, stride = problem.variables[other].count, vertices[other].stride
         if filled == 1 and stride == 0:
@@ -165,7 +164,10 @@ def _add_item(elimination: Elimination, problem: Subproblem, index: int, variabl
 
 @kernel
 def _minimise_out(elimination: Elimination, problem: Subproblem, variable: int, result: Floats) -> None:
-    """The joint table grows an axis at a time, and takes each item while it is smallest."""
+    """Write into `result` (entries of the scope,) the minimum of the variable's bucket over its choices.
+
+    The joint table grows an axis at a time, so that each item is added while the table is smallest.
+    """
     vertices, costs, size = elimination.vertices, costs_of(problem, variable), len(result)
     joint, scope, items = elimination.joint, _scope_of(elimination, variable), elimination.items
     vertices[variable].stride = 0
@@ -193,7 +195,7 @@ def _minimise_out(elimination: Elimination, problem: Subproblem, variable: int, 
 
 @kernel
 def _choose(elimination: Elimination, problem: Subproblem, variable: int) -> None:
-    """Its best choice, given those eliminated after it. Adds the bucket to the variable's costs in `joint`."""
+    """Give the variable its best choice, given the choices of those eliminated after it."""
     vertices, record = elimination.vertices, problem.variables[variable]
     costs = span(elimination.joint, 0, record.count)
     costs[:] = costs_of(problem, variable)
@@ -208,7 +210,7 @@ def _choose(elimination: Elimination, problem: Subproblem, variable: int) -> Non
 
 
 def remainder(elimination: Elimination, source: Subproblem) -> Subproblem:
-    """What a partial elimination leaves, on the same variables: those eliminated have one live label."""
+    """Return what a partial elimination leaves. It has the same variables; those eliminated have one live label."""
     ends = source.end_count + int(elimination.vertices["scope_size"][elimination.order[: elimination.steps]].sum())
     entries = source.table_size + elimination.filled if elimination.steps < source.size else 0
     target = new_problem(source.size, source.label_count, ends, entries)

@@ -14,16 +14,16 @@ from dyninf.model.arrays import ranges, starts_of
 from dyninf.programs import start_program
 from dyninf.subproblem.problem import Subproblem, cost_of_choices
 
-_START_COST = 2.0**20  # what the choices cost in HiGHS's units: its tolerances are absolute
-_GAP = 1e-6  # in those units
+_START_COST = 2.0**20  # The first choices are scaled to cost this, as HiGHS's tolerances are absolute.
+_GAP = 1e-6  # The gap that HiGHS may leave, in those units.
 _OPTIONS = {"output_flag": False, "threads": 1, "mip_rel_gap": 0.0, "mip_abs_gap": _GAP}
 _GRACE_SECONDS = 0.1
 
 
 def solve_program(problem: Subproblem, seconds: float = math.inf) -> None:
-    """Improve the choices of a tabulated problem, with any candidate counts. HiGHS starts from them."""
+    """Improve the choices of a problem with finite costs. HiGHS starts from them."""
     deadline, start_cost = clock() + seconds, cost_of_choices(problem)
-    if start_cost == 0 or seconds <= 0:  # no cost of a problem is negative
+    if start_cost == 0 or seconds <= 0:  # No cost is negative, so 0 is optimal.
         return
     variables, unit = problem.variables[: problem.size], start_cost / _START_COST
     counts, choices = variables["count"], variables["choice"].copy()
@@ -48,18 +48,15 @@ def solve_program(problem: Subproblem, seconds: float = math.inf) -> None:
 
 
 def _constraints(problem: Subproblem) -> tuple[Any, Row]:
-    """The matrix, and the columns that are 1 at the problem's choices.
+    """Return the matrix of constraints, and the columns that are 1 at the present choices.
 
-    Columns are the candidates, then the entries of the tables. A variable's candidates add up to 1; then,
-    for each end and each candidate, the entries that hold it add up to it.
+    Columns are the candidates, then the entries of the tables. A variable's candidates add up to 1; then, for each
+    end and each candidate, the entries that hold it add up to it.
     """
     from scipy import sparse
 
-    variables, ends, terms = (
-        problem.variables[: problem.size],
-        problem.ends[: problem.end_count],
-        problem.terms[: problem.term_count],
-    )
+    variables = problem.variables[: problem.size]
+    ends, terms = problem.ends[: problem.end_count], problem.terms[: problem.term_count]
     firsts, counts = starts_of(variables["count"]), variables["count"][ends["variable"]]
     end_rows, sizes = problem.size + starts_of(counts), terms["entries"][ends["term"]]
     owners, offsets = np.repeat(np.arange(len(ends)), sizes), ranges(np.zeros_like(sizes), sizes)

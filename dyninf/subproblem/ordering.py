@@ -1,4 +1,4 @@
-"""The order in which to eliminate a problem's variables, and which to hold so that tables stay small."""
+"""The plan of an elimination: a randomised min-fill order, and the variables to hold so that tables stay small."""
 
 import math
 from typing import Annotated
@@ -11,25 +11,25 @@ from dyninf.model.graph import NONE
 from dyninf.rng import Rng, uniform
 from dyninf.subproblem.problem import Subproblem, ends_of
 
-MOST_VARIABLES = 2**16  # picking the next one scans a 64th of them
+MOST_VARIABLES = 2**16  # Picking the next variable scans a 64th of them.
 _BLOCK = 64
-_WIDEST = 30  # variables in a table
-_TOO_LARGE = 1e9  # a priority from here up: its table would not fit
+_WIDEST = 30  # The most variables in one table.
+_TOO_LARGE = 1e9  # A priority this high means that the variable's table would not fit.
 HELD, WAITING = -1, -2
 
 _VERTEX = np.dtype(
     [
-        ("step", np.int32),  # when it is eliminated; or HELD
-        ("first_link", np.int32),  # its neighbours, with those that elimination adds
+        ("step", np.int32),  # When it is eliminated, or HELD, or WAITING.
+        ("first_link", np.int32),  # The list of its neighbours, fill-in included.
         ("stamp", np.int32),
-        ("first_item", np.int32),  # its bucket: the tables in which it goes first
-        ("scope_at", np.int32),  # the neighbours that it had left, which its result is a table of
+        ("first_item", np.int32),  # Its bucket: the list of tables of which it is eliminated first.
+        ("scope_at", np.int32),  # Where the variables of its result start in `scopes`.
         ("scope_size", np.int32),
-        ("stride", np.int32),  # scratch
+        ("stride", np.int32),  # Scratch space.
     ]
 )
 _LINK = np.dtype([("variable", np.int32), ("next", np.int32)])
-# A table in a bucket: a term of the problem, or else the result of the variable -1 - source.
+# An item is a table in a bucket: the term `source`, or if that is negative, the result of variable -1 - source.
 _ITEM = np.dtype([("at", np.int64), ("source", np.int32), ("next", np.int32), ("axes", np.int64)])
 
 
@@ -45,12 +45,12 @@ class Elimination(Struct):
     scopes: Ints32
     partial: int
     held_count: int
-    entries: int  # of all the results
+    entries: int  # The size of all results together.
     largest_joint: int
-    effort: int  # entries to add up, roughly
+    effort: int  # Roughly how many entries the plan will add up.
     work: int
-    done: int  # steps
-    filled: int  # entries
+    done: int  # The steps taken so far.
+    filled: int  # The entries of `results` in use.
 
     items: Annotated[Records, _ITEM]
     results: Floats
@@ -59,7 +59,7 @@ class Elimination(Struct):
 
 
 def fit_elimination(elimination: Elimination, variables: int, ends: int, largest: int, entries: int) -> None:
-    """`largest` bounds a table with its variable's own axis, and `entries` all results together."""
+    """Make room. `largest` bounds the entries of one joint table, and `entries` those of all results together."""
     for name in ("vertices", "priorities", "block_priorities", "order"):
         elimination.reserve(name, variables + _BLOCK, 0)
     elimination.reserve("links", 4 * ends + 64 * variables, 0)
@@ -72,7 +72,7 @@ def fit_elimination(elimination: Elimination, variables: int, ends: int, largest
 
 @kernel
 def _stamp_neighbours(elimination: Elimination, variable: int) -> int:
-    """Stamps and counts those still waiting, and unlinks the others."""
+    """Stamp and count the neighbours that are still waiting, and unlink the others."""
     vertices, links = elimination.vertices, elimination.links
     elimination.stamp += 1
     vertices[variable].stamp = elimination.stamp
@@ -92,7 +92,7 @@ def _stamp_neighbours(elimination: Elimination, variable: int) -> int:
 
 @inline
 def _link(elimination: Elimination, variable: int, other: int) -> None:
-    """After `_stamp_neighbours(variable)`."""
+    """Make `other` a neighbour unless it is one. `_stamp_neighbours(variable)` must come first."""
     if elimination.vertices[other].stamp != elimination.stamp:
         link, vertex = elimination.links[elimination.link_count], elimination.vertices[variable]
         link.variable, link.next, vertex.first_link = other, vertex.first_link, elimination.link_count
@@ -109,7 +109,7 @@ def _set_priority(elimination: Elimination, variable: int, priority: float) -> N
 
 @kernel
 def _rate(elimination: Elimination, problem: Subproblem, rng: Rng, variable: int, largest: int) -> None:
-    """First those that add the fewest links. Of those too large, first the one best held: the most linked."""
+    """Set a priority: least fill-in goes first. Those with too large a table go last, the most linked first."""
     vertices, links = elimination.vertices, elimination.links
     degree, size = _stamp_neighbours(elimination, variable), float(problem.variables[variable].count)
     for link in chain(links, vertices[variable].first_link):
@@ -153,7 +153,7 @@ def _link_terms(elimination: Elimination, problem: Subproblem) -> None:
 
 @entry
 def plan(elimination: Elimination, problem: Subproblem, rng: Rng, largest: int, most_entries: int) -> None:
-    """Choose the order, and the variables to hold. Sets `held_count` and `entries`."""
+    """Choose the order and the variables to hold, so that no joint table has over `largest` entries."""
     vertices, links = elimination.vertices, elimination.links
     blocks = span(elimination.block_priorities, 0, (problem.size + _BLOCK - 1) // _BLOCK)
     span(elimination.priorities, 0, len(blocks) * _BLOCK)[:] = math.inf

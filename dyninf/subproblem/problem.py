@@ -1,7 +1,8 @@
 """A small discrete problem: variables with a few candidate labels each, and terms with dense tables.
 
-Every fusion operator and the exact search work on this one form. A solver reads the costs and
-answers by setting each variable's `choice`, which is an index into its candidates.
+Every fusion operator and the exact search work on this one form. A solver answers by setting each variable's
+`choice`, which is an index into its candidates. No cost is negative. In a fusion move all costs are finite; in the
+exact search a label is *dead* once its cost is +inf, and *live* until then.
 """
 
 from typing import Annotated
@@ -13,14 +14,14 @@ from dyninf.model.graph import NONE
 
 VARIABLE = np.dtype(
     [
-        ("node", np.int32),  # NONE for a helper that stands for a wide Potts factor
-        ("at", np.int32),  # of its candidates in `labels` and `costs`
-        ("count", np.int32),  # of candidates; a variable with 1 is in no term
+        ("node", np.int32),  # Its node, or its variable in a larger problem; NONE for a helper.
+        ("at", np.int32),  # Where its candidates start in `labels` and `costs`.
+        ("count", np.int32),  # A variable with only one candidate is in no term.
         ("first_end", np.int32),
         ("choice", np.int32),
     ]
 )
-# A term has two or more variables. Its ends are consecutive, and the last changes fastest in its table.
+# A term has one end for each of its two or more variables. They are consecutive, and the last varies fastest.
 TERM = np.dtype([("at", np.int64), ("entries", np.int64), ("first_end", np.int32), ("order", np.int32)])
 END = np.dtype([("variable", np.int32), ("term", np.int32), ("stride", np.int32), ("next", np.int32)])
 
@@ -29,7 +30,7 @@ class Subproblem(Struct):
     variables: Annotated[Records, VARIABLE]
     size: int
     labels: Ints32
-    costs: Floats  # of each candidate, with all factors that hold no other variable
+    costs: Floats  # Each candidate's cost, with the factors that hold no other variable.
     label_count: int
 
     terms: Annotated[Records, TERM]
@@ -39,12 +40,13 @@ class Subproblem(Struct):
     tables: Floats
     table_size: int
 
-    excess: float  # the cost of choice 0 throughout; each table's lowest entry is 0
-    penalty: float  # the highest cost, which stands for inf
+    excess: float  # In a move, the cost of choice 0 throughout. In the search, the constant taken out of the costs.
+    penalty: float  # In a move, the highest cost, which stands for +inf.
 
 
 def _array_sizes(variables: int, labels: int, ends: int, entries: int) -> dict[str, int]:
-    return dict(variables=variables, labels=labels, costs=labels, terms=ends // 2 + 1, ends=ends, tables=entries)
+    sizes = {"variables": variables, "labels": labels, "costs": labels}
+    return sizes | {"terms": ends // 2 + 1, "ends": ends, "tables": entries}
 
 
 def new_problem(variables: int, labels: int, ends: int, entries: int) -> Subproblem:
@@ -62,7 +64,7 @@ def reserve_problem(problem: Subproblem, variables: int, labels: int, ends: int,
 
 
 def choices_of(problem: Subproblem) -> Ints32:
-    """A view."""
+    """Return the choices (variables,) as a view that can be written."""
     choices: Ints32 = problem.variables["choice"][: problem.size]
     return choices
 
@@ -74,6 +76,7 @@ def clear_problem(problem: Subproblem) -> None:
 
 @inline
 def start_variable(problem: Subproblem, node: int, count: int) -> None:
+    """Append a variable with `count` candidates, whose labels and costs the caller writes."""
     variable = problem.variables[problem.size]
     variable.node, variable.at, variable.count = node, problem.label_count, count
     variable.first_end, variable.choice = NONE, 0
@@ -98,7 +101,7 @@ def ends_of(problem: Subproblem, term: int) -> Records:
 
 @inline
 def chosen_entry(problem: Subproblem, term: int) -> int:
-    """Where the variables' choices point in `problem.tables`."""
+    """Return the index in `problem.tables` of the term's cost at the present choices."""
     at = problem.terms[term].at
     for end in ends_of(problem, term):
         at += end.stride * problem.variables[end.variable].choice
@@ -117,12 +120,13 @@ def cost_of_choices(problem: Subproblem) -> float:
 
 @inline
 def stage_end(problem: Subproblem, position: int, variable: int) -> None:
+    """Put `variable` at this position in the scope of the term that `keep_term` will add next."""
     problem.ends[problem.end_count + position].variable = variable
 
 
 @inline
 def keep_term(problem: Subproblem, order: int, entries: int) -> None:
-    """Link in the staged ends, and the table written after the last one."""
+    """Add a term from the staged ends, with the table that the caller wrote at `table_size`."""
     term = problem.terms[problem.term_count]
     term.at, term.entries, term.first_end, term.order = problem.table_size, entries, problem.end_count, order
     stride = 1

@@ -70,6 +70,7 @@ def add_candidate(move: Restriction, label: int) -> None:
 
 @entry
 def add_differences(move: Restriction, labels: Ints32, labellings: Ints32, count: int) -> None:
+    """Add each label of `labellings` (count * nodes,) that differs from `labels` (nodes,) as a candidate."""
     nodes = move.graph.node_count
     for node in range(nodes):
         for index in range(count):

@@ -1,4 +1,9 @@
-"""Smaller problems from larger ones: without dead labels, on some variables, or after elimination."""
+"""A smaller copy of a problem for the exact search: on some of its variables, and without its dead labels.
+
+The copy's `node` and `labels` refer to the variables and choices of its source. Its costs are shifted down to 0,
+and its `excess` is the constant taken out, so that is a lower bound. As nothing cancels, rounding changes a
+labelling's cost only in proportion to its height above that bound.
+"""
 
 import math
 from typing import Annotated
@@ -7,25 +12,17 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints32, Records, Struct, argmin, chain, entry, inline, kernel, span
 from dyninf.model.graph import NONE
-from dyninf.subproblem.problem import (
-    Subproblem,
-    costs_of,
-    ends_of,
-    keep_term,
-    new_problem,
-    start_variable,
-    table_of,
-)
+from dyninf.subproblem.problem import Subproblem, costs_of, ends_of, keep_term, new_problem, start_variable, table_of
 from dyninf.subproblem.tables import count_live, take_out_lowest
 
 _IMAGE = np.dtype(
     [
-        ("live", np.int32),  # labels; 0 for a variable that is left out
-        ("variable", np.int32),  # in the copy, or NONE
+        ("live", np.int32),  # Its number of live labels, or 0 if it is left out.
+        ("variable", np.int32),  # Its index in the copy, or NONE.
         ("choice", np.int32),  # Its cheapest label.
-        ("degree", np.int32),  # its terms in the copy so far
-        ("stamp", np.int32),  # the latest term copied that holds it
-        ("stride", np.int32),  # in that term
+        ("degree", np.int32),  # Its number of terms in the copy so far.
+        ("stamp", np.int32),  # The last term copied that holds it.
+        ("stride", np.int32),  # Its stride in that term.
     ]
 )
 
@@ -33,8 +30,8 @@ _IMAGE = np.dtype(
 class Shrinker(Struct):
     """Scratch for copying a problem."""
 
-    images: Annotated[Records, _IMAGE]  # of each variable
-    orders: Ints32  # of each term, in the copy
+    images: Annotated[Records, _IMAGE]  # What becomes of each variable of the source.
+    orders: Ints32  # How many free variables each term of the source keeps.
     offsets: Ints32
     labels: int
     ends: int
@@ -43,9 +40,10 @@ class Shrinker(Struct):
 
 
 def shrink(shrinker: Shrinker, source: Subproblem, costs: Floats, variables: Ints32) -> tuple[Subproblem, Ints32]:
-    """The problem on those of `variables` that have several live labels in `costs`, and the choices of the others.
+    """Return the problem on those `variables` that have several live labels, and each source variable's cheapest.
 
-    `variables` must ascend. Terms that reach outside them are left out. The copy's `excess` starts from 0.
+    `costs` (source labels,) replaces the source's. `variables` (n,) must ascend, and terms that reach outside them
+    are left out. The source's own `excess` is not included.
     """
     shrinker.reserve("images", source.size, 0)
     shrinker.reserve("orders", source.term_count, 0)
@@ -59,6 +57,7 @@ def shrink(shrinker: Shrinker, source: Subproblem, costs: Floats, variables: Int
 
 @entry
 def _measure(shrinker: Shrinker, source: Subproblem, costs: Floats, variables: Ints32, terms: Ints32) -> int:
+    """Size the copy, write the terms that it needs into `terms` (source terms,), and return their number."""
     shrinker.labels = shrinker.ends = shrinker.entries = term_count = 0
     shrinker.largest = 1
     for image in span(shrinker.images, 0, source.size):
@@ -92,6 +91,7 @@ def _measure(shrinker: Shrinker, source: Subproblem, costs: Floats, variables: I
 def _copy(
     shrinker: Shrinker, source: Subproblem, costs: Floats, variables: Ints32, terms: Ints32, target: Subproblem
 ) -> None:
+    """Fill `target` from `terms` (kept terms,), which come widest first so that they absorb those that they cover."""
     for variable in variables:
         record, image = source.variables[variable], shrinker.images[variable]
         row, live = span(costs, record.at, record.count), image.live
@@ -108,7 +108,7 @@ def _copy(
                 if choice == record.choice or (choice == image.choice and row[record.choice] == math.inf):
                     copy.choice = at - copy.at
                 at += 1
-    for term in terms:  # the widest first, so that they take in those that they cover
+    for term in terms:
         _copy_term(shrinker, source, term, target)
     for variable in range(target.size):
         target.excess += take_out_lowest(costs_of(target, variable))
@@ -151,7 +151,7 @@ def _copy_term(shrinker: Shrinker, source: Subproblem, term: int, target: Subpro
 
 @inline
 def spread_labels(offsets: Ints32, filled: int, labels: Ints32, stride: int) -> int:
-    """Give the first `filled` offsets into a table one more axis, the slowest. Returns their new number."""
+    """Extend the first `filled` table `offsets` by a slowest axis over `labels` (K,), and return their new number."""
     for choice in range(len(labels) - 1, -1, -1):
         shifted, shift = span(offsets, choice * filled, filled), labels[choice] * stride
         for position in range(filled):
@@ -161,6 +161,7 @@ def spread_labels(offsets: Ints32, filled: int, labels: Ints32, stride: int) -> 
 
 @inline
 def _covering_term(shrinker: Shrinker, target: Subproblem, variable: int, term: int) -> int:
+    """Return a term of the copy that holds all free variables of the source's `term`, or NONE."""
     for index in chain(target.ends, target.variables[variable].first_end):
         shared = 0
         for end in ends_of(target, target.ends[index].term):
@@ -172,7 +173,7 @@ def _covering_term(shrinker: Shrinker, target: Subproblem, variable: int, term: 
 
 @kernel
 def _new_term(shrinker: Shrinker, source: Subproblem, term: int, target: Subproblem) -> int:
-    """A table of zeros, its variables in ascending order."""
+    """Add a table of zeros on the free variables of `term`, in ascending order, and return its index."""
     order, entries, staged = 0, 1, span(target.ends, target.end_count, shrinker.orders[term])
     for end in ends_of(source, term):
         image = shrinker.images[end.variable]

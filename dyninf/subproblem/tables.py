@@ -1,10 +1,4 @@
-"""The form that the search works on: a `Subproblem` whose tables may hold +inf, and are changed in place.
-
-No cost is negative, and `excess` is the constant taken out of them, so it is a lower bound. As nothing
-cancels, rounding changes a labelling's cost only in proportion to its own height above that bound.
-A label is dead once its cost is +inf. A variable's `node` and `labels` refer to the problem that it
-was cut from.
-"""
+"""Operations on one dense table, which is stored flat and may hold +inf."""
 
 import math
 
@@ -14,7 +8,7 @@ from dyninf.subproblem.problem import new_problem as new_problem
 
 @inline
 def add_along(table: Floats, stride: int, row: Floats) -> None:
-    """Add `row` along the table's axis that has this stride."""
+    """Add `row` (K,) to `table` (entries,) along the axis that has this stride."""
     count, at = len(row), 0
     if len(table) == 4 and count == 2:
         table[0] += row[0]
@@ -38,7 +32,7 @@ def add_along(table: Floats, stride: int, row: Floats) -> None:
 
 @inline
 def lowest_along(table: Floats, stride: int, row: Floats) -> None:
-    """Write the table's min-marginal on the axis that has this stride."""
+    """Write into `row` (K,) the min-marginal of `table` (entries,) on the axis that has this stride."""
     count, at = len(row), 0
     if len(table) == 4 and count == 2:
         row[0], row[1] = min(table[0], table[3 - stride]), min(table[stride], table[3])
@@ -59,6 +53,7 @@ def lowest_along(table: Floats, stride: int, row: Floats) -> None:
 
 @kernel
 def take_out_lowest(row: Floats) -> float:
+    """Subtract from `row` (n,) its lowest entry, unless that is +inf, and return that entry."""
     low = lowest(row)
     if low != 0 and low < math.inf:
         row[:] = row - low

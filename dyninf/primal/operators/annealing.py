@@ -9,8 +9,8 @@ from dyninf.subproblem.problem import Subproblem, chosen_entry, ends_of
 
 
 class Annealer(Struct):
-    fields: Floats  # of each candidate: its cost with all its terms, given the other choices
-    entries: Ints  # of each term: its `chosen_entry`
+    fields: Floats  # Each candidate's cost with all its terms, given the other choices.
+    entries: Ints  # Each term's `chosen_entry`.
     work: int
 
 
@@ -21,13 +21,13 @@ def fit_annealer(annealer: Annealer, candidates: int, terms: int) -> None:
 
 @inline
 def _slice_start(move: Subproblem, entry: int, end: int) -> int:
-    """Where the term's costs for one end's candidates start, the other ends staying as at `entry`."""
+    """Return where the term's costs for one end's candidates start, if the other ends stay as at `entry`."""
     return int(entry - move.ends[end].stride * move.variables[move.ends[end].variable].choice)
 
 
 @kernel
 def _prepare(annealer: Annealer, move: Subproblem) -> tuple[float, float]:
-    """Fills the fields. Returns a small step and a large one: means of the variables' cheapest and dearest."""
+    """Fill the fields, and return a small and a large step: means over variables of the cheapest and dearest change."""
     fields = span(annealer.fields, 0, move.label_count)
     fields[:] = span(move.costs, 0, len(fields))
     for term in range(move.term_count):

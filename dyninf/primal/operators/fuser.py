@@ -23,7 +23,7 @@ from dyninf.subproblem.tabulation import tabulate
 from dyninf.threads import ThreadPool
 
 OPERATORS = ("base", "qpbo", "lazy", "ilp")
-_COLLAPSE = 2.0**-10  # a move whose cost falls to this share had too few digits for what is left
+_COLLAPSE = 2.0**-10  # A move whose cost falls to this share is repeated, as it had too few digits for the rest.
 
 
 class Fuser:
@@ -50,7 +50,7 @@ class Fuser:
         self.operator, self.depth, self.time_limit = operator, depth, time_limit
         self._incumbent, self._qpbo, self._is_priced = Incumbent(graph=graph), Qpbo(), False
         self._incumbent.labels = labels.astype(np.int32)
-        self._threads = 1 if graph.callbacks.members else threads  # a compiled factor notes its failures
+        self._threads = 1 if graph.callbacks.members else threads  # A compiled factor writes down its failures.
 
     # Each operator needs only some of these.
     @functools.cached_property
@@ -80,7 +80,7 @@ class Fuser:
         return value_of(self._total())
 
     def fuse(self, *proposals: Ints32, seconds: float = math.inf) -> bool:
-        """Returns whether the labelling improved. When time runs out, the best so far is kept."""
+        """Fuse the proposals, and return whether the labelling improved. If time runs out, the best so far is kept."""
         deadline = clock() + min(seconds, self.time_limit)
         improved = None
         if self.operator == "qpbo" and len(proposals) == 1:
@@ -90,7 +90,7 @@ class Fuser:
         return improved
 
     def _fuse_pairwise(self, other: Ints32, deadline: float) -> bool | None:
-        """None if the move is not one for the short way, or if time ran out."""
+        """Fuse without tables, and return whether that gained, or None if the move is declined or time ran out."""
         qpbo = self._qpbo
         if not self._pricer.pose(other):
             return None
@@ -133,7 +133,7 @@ class Fuser:
             adopt(self._incumbent, move)
             gained = _is_better(self._incumbent.energy, energy)
             idle = 0 if gained else idle + 1
-            if move.widest_narrowed > idle:  # other nodes of a wide factor get their turn
+            if move.widest_narrowed > idle:  # Give the other nodes of a wide factor their turn.
                 move.rotation += 1
             elif not (gained and cost_of_choices(move.problem) < _COLLAPSE * move.problem.excess):
                 break
@@ -154,10 +154,10 @@ class Fuser:
         self._incumbent.energy = total
 
     def _span(self, others: list[Ints32]) -> bool:
-        """Make the move between the labelling and `others`. False if they are all the same."""
+        """Build the move between the labelling and `others`, and return whether they differ at all."""
         move, nodes = self._move, len(self.labels)
         room = nodes, nodes * (1 + len(others))
-        self._total()  # `adopt` keeps it current from here
+        self._total()  # From here on, `adopt` keeps it current.
         self._incumbent.proposal[:nodes] = self.labels
         clear(move)
         fit_restriction(move, *room)
@@ -167,7 +167,7 @@ class Fuser:
         return move.problem.size > 0
 
     def _cut(self, deadline: float) -> int:
-        """QPBO. Returns how many variables it left open, or a negative number if time ran out."""
+        """Run QPBO, and return how many variables it left open, or a negative number if time ran out."""
         fit_qpbo(self._qpbo, self._move.problem)
         start_qpbo(self._qpbo, self._move.problem)
         unlabelled = -1
@@ -177,6 +177,6 @@ class Fuser:
 
 
 def _is_better(total: Ints, other: Ints) -> bool:
-    """Compares two running sums exactly. Their last cells count the infinite terms."""
+    """Return whether one running sum is exactly below another. Their last cells count the infinite terms."""
     difference = total - other
     return bool(difference[-1] < 0 if difference[-1] else value_of(difference) < 0)

@@ -14,14 +14,14 @@ from dyninf.subproblem.problem import Subproblem, reserve_problem
 
 
 class ComponentSolver:
-    """Keeps its buffers from one move to the next."""
+    """Solves a move one component at a time, and keeps its buffers from one move to the next."""
 
     def __init__(self, move: Subproblem, flipper: Flipper) -> None:
         self._move, self._components = move, Components(component=Subproblem())
         self._elimination, self._rng, self._flipper = Elimination(), new_rng(0), flipper
 
     def solve(self, is_open: Bytes, deadline: float) -> None:
-        """Improve the choices of the open variables: given the time, to their optimum under the others."""
+        """Improve the choices marked in `is_open` (variables,). Given time, they become optimal under the others."""
         move, components = self._move, self._components
         split(components, move, is_open)
         reserve_problem(components.component, move.size, move.label_count, move.end_count, move.table_size)
@@ -34,7 +34,7 @@ class ComponentSolver:
             done = _eliminate_components(components, move, self._elimination, self._rng, is_solved, done)
         sizes, hard = np.diff(components.starts[: components.count + 1]), np.flatnonzero(is_solved == 0)
         for position, index in enumerate(hard[sizes[hard].argsort(kind="stable")]):
-            # Small ones first: what they leave of their share goes to the large ones.
+            # The small ones go first, so that the time that they leave goes to the large ones.
             seconds = (deadline - clock()) / (len(hard) - position)
             if seconds <= 0:
                 break
@@ -50,7 +50,7 @@ class ComponentSolver:
 def _eliminate_components(
     components: Components, move: Subproblem, elimination: Elimination, rng: Rng, is_solved: Bytes, first: int
 ) -> int:
-    """Returns the component to go on from. One that is too tangled still gains."""
+    """Improve components from `first` on, mark the optimal in `is_solved` (components,), and return the next."""
     stop = elimination.work + tuning.LONGEST_CALL_WORK
     for index in range(first, components.count):
         if elimination.work > stop:

@@ -14,17 +14,17 @@ from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, chain, clock, entr
 from dyninf.flow.fifo import Fifo, put, take
 from dyninf.subproblem.problem import Subproblem, chosen_entry, ends_of
 
-_REAL_GAIN = 2.0**-44  # of the sizes of the differences added up; less may be rounding
+_REAL_GAIN = 2.0**-44  # A gain below this share of the summed absolute differences may be rounding.
 _IDLE, _QUEUED, _IN_REACH = range(3)
 
-# One member of the set being tried.
+# Each level of the stack is one member of the set being tried.
 _LEVEL = np.dtype(
     [
-        ("change", np.float64),  # of the cost, by the members before it
-        ("size", np.float64),  # of the differences in that
-        ("position", np.int32),  # of the member in `reach`
-        ("stop", np.int32),  # where the variables that could be this member end
-        ("shift", np.int32),  # it tries the choice this many after its own, cyclically
+        ("change", np.float64),  # How the members before it change the cost.
+        ("size", np.float64),  # The summed absolute differences in that change.
+        ("position", np.int32),  # Where the member is in `reach`.
+        ("stop", np.int32),  # Where the variables that could be this member end.
+        ("shift", np.int32),  # It tries the choice this many after its own, cyclically.
     ],
     align=True,
 )
@@ -33,10 +33,10 @@ _LEVEL = np.dtype(
 class Flipper(Struct):
     queue: Fifo
     states: Bytes
-    reach: Ints32  # the set's first member, and its members' neighbours
+    reach: Ints32  # The set's first member, and then its members' neighbours.
     levels: Annotated[Records, _LEVEL]
-    height: int  # levels in use
-    entries: Ints  # of each term: its place in the tables, with all members but the last changed
+    height: int  # The number of levels in use.
+    entries: Ints  # Each term's place in the tables, with all members but the last changed.
     work: int
 
 
@@ -67,7 +67,7 @@ def _queue_all(flipper: Flipper, move: Subproblem) -> None:
 
 @entry
 def _search(flipper: Flipper, move: Subproblem, depth: int, most_work: int) -> bool:
-    """Returns whether no set of up to `depth` variables gains any more."""
+    """Try sets of up to `depth` variables until the work runs out, and return whether none gains any more."""
     levels, stop = flipper.levels, flipper.work + most_work
     while flipper.work < stop:
         if not flipper.height:

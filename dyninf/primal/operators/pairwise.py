@@ -1,9 +1,7 @@
 """QPBO fusion of two whole labellings in one pass over the factors, with no tables.
 
-    Pricer.pose; cut the network; take_cut
-
-This is the short way for a move that is pairwise, and whose costs are finite and alike in size.
-Any other move is declined, and goes through `Subproblem`.
+Call `Pricer.pose`, cut the network, and call `take_cut`. Every `other` (nodes,) is the proposal, and is only read.
+A move is declined, and must be tabulated, unless it is pairwise and its costs are finite and alike in size.
 """
 
 import math
@@ -20,8 +18,8 @@ from dyninf.model.scale import typical_differences
 from dyninf.primal.incumbent import Incumbent
 from dyninf.threads import ThreadPool
 
-_WIDEST_RANGE = 2.0**20  # of a difference between costs, over the typical one
-_REAL_GAIN = 2.0**-44  # of the sizes of the differences added up; less may be rounding
+_WIDEST_RANGE = 2.0**20  # A difference between costs may be this many times the typical one.
+_REAL_GAIN = 2.0**-44  # A gain below this share of the summed absolute differences may be rounding.
 _DECLINED = -1
 
 _TERM = np.dtype((np.record, [*PAIR.descr, ("first_slope", np.float64), ("second_slope", np.float64)]))
@@ -35,17 +33,17 @@ class PairwiseMove(Struct):
 
     incumbent: Incumbent
     variable_of: Ints32
-    nodes: Ints32  # of the variables
+    nodes: Ints32  # The node of each variable.
     count: int
-    changes: Floats  # for each variable, the least and then the most that choice 1 can add to the cost
-    quadratic: Quadratic  # its pairs are those that make the two differ; they join variables, and at last unknowns
-    size: float  # of the differences between costs
-    settled_change: float  # the most that the settled choices add to the incumbent's cost
-    unknown_of: Ints32  # of each variable; the settled ones share unknown 0
+    changes: Floats  # For each variable, the least and then the most that choice 1 can add to the cost.
+    quadratic: Quadratic  # Its pairs join variables at first, and unknowns after `_pose_rest`.
+    size: float  # The summed absolute differences between costs.
+    settled_change: float  # The most that the settled choices add to the incumbent's cost.
+    unknown_of: Ints32  # Each variable's unknown. The settled ones share unknown 0.
 
 
 class Pricer:
-    """Poses moves from the incumbent in `quadratic`. The graph must not change meanwhile."""
+    """Writes moves from the incumbent into `quadratic`. The graph must not change meanwhile."""
 
     def __init__(self, incumbent: Incumbent, quadratic: Quadratic, pool: ThreadPool) -> None:
         nodes, factors = incumbent.graph.node_count, incumbent.graph.factor_count
@@ -56,7 +54,7 @@ class Pricer:
         self._terms = [np.empty(min(self._starts.step, factors - start), _TERM) for start in self._starts]
 
     def pose(self, other: Ints32) -> bool:
-        """Price the move, and settle what needs no cut. False if it is declined."""
+        """Price the move and settle the variables that need no cut. Return False if the move is declined."""
         move, runs = self.move, len(self._starts)
         count = _list_variables(move, other)
 
@@ -87,7 +85,10 @@ def _list_variables(move: PairwiseMove, other: Ints32) -> int:
 
 @entry
 def _price(move: PairwiseMove, other: Ints32, trial: Ints32, run: int, runs: int, start: int, terms: Records) -> int:
-    """Some variables, and a factor from `start` on for each of `terms`. Returns how many matter, or _DECLINED."""
+    """Price one run's share of the variables, and the factors from `start` on into `terms` (factors of the run,).
+
+    Return how many terms matter, or _DECLINED. `trial` (nodes,) is scratch space.
+    """
     graph, count = move.incumbent.graph, 0
     limit = _WIDEST_RANGE * typical_differences(graph.typical, graph.node_count)[1]
     for variable in range(move.count * run // runs, move.count * (run + 1) // runs):
@@ -122,6 +123,7 @@ def _size_of(term: Records) -> float:
 
 @entry
 def _add_up(move: PairwiseMove, terms: Records, count: int) -> None:
+    """Add the first `count` of `terms` to their variables' ranges of change, and to the list of pairs."""
     pair_count, size = move.quadratic.pair_count, 0.0
     for term in span(terms, 0, count):
         pair, lower, higher = move.quadratic.pairs[pair_count], min(term.weight, 0.0), max(term.weight, 0.0)
@@ -136,7 +138,7 @@ def _add_up(move: PairwiseMove, terms: Records, count: int) -> None:
 def _expand(
     move: PairwiseMove, other: Ints32, trial: Ints32, factor: int, first: int, second: int
 ) -> tuple[float, float, float]:
-    """As `expand_pair`. `trial` is scratch."""
+    """Return a factor's two slopes and its weight, as `expand_pair` does. `trial` (nodes,) is scratch space."""
     graph, labels = move.incumbent.graph, move.incumbent.labels
     if graph.factors[factor].kind == POTTS:
         weight, neither = graph.factors[factor].weight, int(labels[first] != labels[second])
@@ -177,9 +179,9 @@ def _settle_and_pose(move: PairwiseMove) -> None:
 
 @inline
 def _settle(move: PairwiseMove) -> None:
-    """A pair with a settled end is a slope at the other, which may settle in turn. The rest are kept.
+    """Fold each pair with a settled end into a slope at its other end, which may settle in turn.
 
-    It has no branch, as none could be predicted.
+    The loop has no branch, as none could be predicted.
     """
     changes, kept = move.changes, 0
     for pair in span(move.quadratic.pairs, 0, move.quadratic.pair_count):
@@ -218,9 +220,9 @@ def _pose_rest(move: PairwiseMove) -> None:
 
 @entry
 def take_cut(move: PairwiseMove, other: Ints32, qpbo: Qpbo) -> bool:
-    """Write the persistent labels over the better of the two labellings, if that gains. The sums go stale."""
-    labels, quadratic, verdicts = move.incumbent.labels, move.quadratic, qpbo.is_open  # as scratch
-    over_own = over_other = move.settled_change  # changes of the cost: by the cut over each labelling
+    """Write the persistent labels over the better labelling, and return whether that gained. The sums go stale."""
+    labels, quadratic, verdicts = move.incumbent.labels, move.quadratic, qpbo.is_open  # The last is scratch here.
+    over_own = over_other = move.settled_change  # What the cut adds to the cost, over either labelling.
     for unknown in range(quadratic.size):
         slope, verdict = quadratic.unknowns[unknown].slope, verdict_on(qpbo, unknown)
         over_own, over_other = over_own + slope * (verdict == 1), over_other + slope * (verdict != 0)
