@@ -140,7 +140,7 @@ def test_huge_flows_are_dropped_with_their_cause(threads):
     checks.check_reparameterization(problem, engine)
 
 
-@pytest.mark.parametrize("kernel", ["load_costs", "join_parts", "read_cut", "take_labelling"])
+@pytest.mark.parametrize("kernel", ["load_costs", "join_blocks", "read_cut", "take_labelling"])
 def test_ctrl_c_at_any_stage_leaves_no_false_proof(kernel, monkeypatch):
     def interrupt(*arguments):
         original(*arguments)
