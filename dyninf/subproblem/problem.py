@@ -53,7 +53,7 @@ def new_problem(variables: int, labels: int, ends: int, entries: int) -> Subprob
     """Return an empty problem with exactly this much room."""
     problem = Subproblem()
     for name, size in _array_sizes(variables, labels, ends, entries).items():
-        problem.allocate(name, size, zeroed=False)
+        setattr(problem, name, np.empty(size, getattr(problem, name).dtype))  # `allocate` is too slow for the search.
     return problem
 
 
