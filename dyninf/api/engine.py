@@ -281,9 +281,9 @@ class Engine(EngineState):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a snapshot to exactly `path`. The old file stays whole until the new one is. Marks are not saved."""
         refuse_replacing(path, unless=Holding.SNAPSHOT)
-        if self._graph.callbacks.members and not self._graph.slots["count"][self._slots_of(self.factors)[1]].all():
+        if "callbacks" in (contents := self._contents()):
             raise ValueError("an engine with a Compiled potential cannot be saved: a snapshot holds no code")
-        write_container(path, self._contents())
+        write_container(path, contents)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

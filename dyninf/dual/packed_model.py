@@ -29,7 +29,7 @@ from dyninf._jit import (
 from dyninf.dual.messages import Dual, message_at, pulled_message
 from dyninf.dual.packed_sweeps import PADDING, PackedRegion, order_by_wavefront, packed_for_all, row_of, run_passes
 from dyninf.model.graph import NONE, Graph, other_slot, rule_out, unary_of
-from dyninf.model.potentials import POTTS
+from dyninf.model.potentials import all_have_messages, is_potts
 from dyninf.model.sums import compensated
 
 LARGEST_COST, _LARGEST_WEIGHT = 1e20, 1e15
@@ -49,7 +49,7 @@ class PackedModel(Struct):
 def new_packed_model(dual: Dual) -> PackedModel | None:
     """None unless all factors are pairs, and all nodes have the same labels."""
     graph = dual.graph
-    if graph.fewest_labels != graph.most_labels or graph.callbacks.members:
+    if graph.fewest_labels != graph.most_labels or not all_have_messages(graph):
         return None
     model = PackedModel(dual=dual, whole=packed_for_all(graph))
     model.reserve_scratch("ends", graph.factor_count)
@@ -97,8 +97,7 @@ def prepare(model: PackedModel, first: int, stop: int) -> None:
 
 @inline
 def _suits(graph: Graph, factor: int) -> bool:
-    record = graph.factors[factor]
-    return bool(record.kind == POTTS and 0 <= record.weight <= _LARGEST_WEIGHT)
+    return bool(is_potts(graph, factor) and 0 <= graph.factors[factor].weight <= _LARGEST_WEIGHT)
 
 
 @entry

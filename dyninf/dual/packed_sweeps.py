@@ -15,7 +15,7 @@ from dyninf.dual.messages import Dual, count_sent, message_at, origin_of, pull
 from dyninf.dual.region import Region, ends_around, members
 from dyninf.fields import Per, Room, State, scratch
 from dyninf.model.graph import Graph, other_slot, rows_of, rule_out, unary_of
-from dyninf.model.potentials import POTTS, TABLE, formula_min_plus, min_marginal
+from dyninf.model.potentials import is_potts, is_symmetric, min_marginal, symmetric_min_plus
 
 _ROW_MULTIPLE = 8  # rows are padded to whole half-vectors
 PADDING = 1e30  # the cost of a label that does not exist
@@ -89,9 +89,9 @@ def lay_out(packed: PackedRegion, dual: Dual, region: Region, scale: float) -> b
             elif after:
                 edge = graph.factors[factor]
                 size = abs(edge.weight) * graph.potentials[edge.potential].magnitude
-                if edge.order != 2 or edge.kind == TABLE or size > tuning.LARGEST_PACKED_COST * scale:
+                if edge.order != 2 or not is_symmetric(graph, factor) or size > tuning.LARGEST_PACKED_COST * scale:
                     return False
-                packed.edges[later].potts_weight = edge.weight if edge.kind == POTTS else _NOT_POTTS
+                packed.edges[later].potts_weight = edge.weight if is_potts(graph, factor) else _NOT_POTTS
                 packed.edges[later].earlier_slot = slot
                 packed.has_formulas |= int(packed.edges[later].potts_weight < 0)
                 packed.edge_of_factor[factor] = later
@@ -220,12 +220,12 @@ def _send_by_potts(packed: PackedRegion, edge: int, share: Floats32) -> None:
 
 @kernel
 def _send_by_formula(packed: PackedRegion, dual: Dual, edge: int) -> None:
-    """Every potential without a table is symmetric, so the direction does not matter."""
+    """Only symmetric potentials are packed, so the direction does not matter."""
     factor = dual.graph.slots[packed.edges[edge].earlier_slot].factor
     message = span(packed.messages, edge * packed.stride, packed.label_count)
     pushed = span(packed.pushed, 0, len(message))
     pushed[:] = span(packed.belief, 0, len(message)) - message
-    formula_min_plus(dual.graph, factor, pushed, message)
+    symmetric_min_plus(dual.graph, factor, packed.edges[edge].earlier_slot, pushed, message)
     message[:] = message - lowest(message)
 
 

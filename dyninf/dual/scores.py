@@ -8,7 +8,7 @@ import math
 from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, span
 from dyninf.dual.messages import Dual, message_at, origin_of, set_height
 from dyninf.model.graph import node_cost, row_within, rows_of, rule_out, slots_of, unary_of
-from dyninf.model.potentials import COMPILED, compiled_height, factor_cost, is_unbounded, min_marginal
+from dyninf.model.potentials import factor_cost, has_messages, is_unbounded, min_marginal, promised_height
 
 # A node's height pays this share of each message's size. That covers the rounding in its own sum
 # and in the factors', so the bound holds however large the messages are.
@@ -75,8 +75,8 @@ def rescore_factor(dual: Dual, factor: int) -> None:
     record = graph.factors[factor]
     if record.order == 0:
         height = factor_cost(graph, factor, dual.history)
-    elif record.kind == COMPILED:
-        height = compiled_height(graph, factor)
+    elif not has_messages(graph, factor):
+        height = promised_height(graph, factor)
     else:
         last = record.first_slot + record.order - 1
         marginal = span(dual.marginal, 0, graph.slots[last].count)
@@ -122,7 +122,7 @@ def factor_gap(dual: Dual, factor: int, labels: Ints32) -> float:
     """How far the factor's reparameterized cost at `labels` is above its height."""
     graph = dual.graph
     cost = factor_cost(graph, factor, labels)
-    if graph.factors[factor].kind == COMPILED:
+    if not has_messages(graph, factor):
         return _compiled_gap(dual, factor, cost)
     size = abs(cost)
     for slot in slots_of(graph, factor):
@@ -156,7 +156,7 @@ def factor_score(dual: Dual, factor: int) -> float:
     graph = dual.graph
     if dual.history_size == 1 or graph.factors[factor].order == 0:
         return factor_gap(dual, factor, dual.history)
-    if graph.factors[factor].kind == COMPILED:
+    if not has_messages(graph, factor):
         return _compiled_score(dual, factor)
     allowed = span(dual.rows, 0, len(rows_of(graph, factor, dual.messages)))
     allowed[:] = math.inf

@@ -25,6 +25,7 @@ from dyninf.fields import (
     state_at,
 )
 from dyninf.model.graph import slots_of
+from dyninf.model.potentials import is_thread_safe
 from dyninf.primal.bandit import Bandit, spend
 from dyninf.primal.incumbent import Changes, Incumbent
 from dyninf.rng import uniform
@@ -52,7 +53,7 @@ def _is_worth_sharing(core: Core, pool: ThreadPool, work_at_start: int) -> bool:
     """Workers take too long to make for a short solve, and a user's function may not be safe on two threads."""
     is_long = core.work >= work_at_start + tuning.WORK_BEFORE_SHARING
     is_wide = core.active.tail - core.active.head >= tuning.NODES_PER_THREAD
-    return (is_long or is_wide) and pool.count > 1 and not core.graph.callbacks.members
+    return (is_long or is_wide) and pool.count > 1 and is_thread_safe(core.graph)
 
 
 class Rounds:

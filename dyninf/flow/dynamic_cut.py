@@ -18,7 +18,7 @@ from dyninf.flow.maxflow import SINK, SearchTrees, fit_search, new_search, plant
 from dyninf.flow.network import ends_of
 from dyninf.flow.partition import Partition, join, new_partition, nodes_of
 from dyninf.model.graph import NONE, Graph, node_cost
-from dyninf.model.potentials import COMPILED, POTTS, add_slice
+from dyninf.model.potentials import add_slice, has_messages, is_potts
 from dyninf.model.sums import add_term, new_sum
 
 ROUNDING = 2.0**-53  # The relative error of one operation.
@@ -72,7 +72,7 @@ def new_cut(dual: Dual, block_count: int) -> tuple[Cut, list[Share]]:
 
 @kernel
 def _split_table(graph: Graph, factor: int, corners: Floats) -> tuple[float, float, float]:
-    if graph.factors[factor].kind == COMPILED:
+    if not has_messages(graph, factor):
         return math.nan, 0.0, 0.0
     span(corners, 0, 4)[:] = 0
     for first in range(2):
@@ -92,7 +92,7 @@ def split_pair(graph: Graph, factor: int, corners: Floats) -> tuple[float, float
     record = graph.factors[factor]
     if record.order != 2:
         return 0.0 if record.potential == NONE else math.nan, 0.0, 0.0
-    return (float(record.weight), 0.0, 0.0) if record.kind == POTTS else _split_table(graph, factor, corners)
+    return (float(record.weight), 0.0, 0.0) if is_potts(graph, factor) else _split_table(graph, factor, corners)
 
 
 @entry
@@ -137,7 +137,7 @@ def _load_pairs(share: Share, first_edge: int, stop_edge: int, afresh: bool) -> 
             return False
         edge, (first, second) = network.edges[factor], ends_of(network, factor)
         edge.capacity = half
-        if graph.factors[factor].kind != POTTS:
+        if not is_potts(graph, factor):
             cut.table_slopes[first] += first_slope
             cut.table_slopes[second] += second_slope
             cut.has_tables = 1
@@ -214,7 +214,7 @@ def _read_pairs(share: Share, first_edge: int, stop_edge: int) -> None:
             label, other = int(network.trees[first] == SINK), int(network.trees[second] == SINK)
             cost = network.edges[factor].capacity * (label != other)
             share.gap += cost + flow * (label - other)
-            if has_tables and graph.factors[factor].kind != POTTS:
+            if has_tables and not is_potts(graph, factor):
                 _split_table(graph, factor, share.corners)
                 record, cost = graph.factors[factor], share.corners[2 * label + other]
                 share.gap += 8 * ROUNDING * abs(record.weight) * graph.potentials[record.potential].magnitude

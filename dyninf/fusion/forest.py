@@ -17,9 +17,7 @@ from dyninf.fields import Room
 from dyninf.fusion.generator import Generator, RunState
 from dyninf.fusion.inference import fresh_dual
 from dyninf.model.graph import NONE, Graph, is_decided, is_ruled_out, other_slot, rule_out, slots_of, unary_of
-from dyninf.model.potentials import add_slice, work_of
-from dyninf.model.potentials.base import COMPILED
-from dyninf.model.potentials.compiled import check_failures
+from dyninf.model.potentials import add_slice, check_failures, has_messages, work_of
 from dyninf.primal.rounding import BROKEN, add_conditioned
 from dyninf.rng import Rng, below, new_rng
 
@@ -135,7 +133,7 @@ def _add_factor(trees: _Trees, slot: int, costs: Floats) -> int:
     """Add the least cost of a factor and of the subtrees of its later nodes. Returns the work."""
     dual, graph = trees.dual, trees.dual.graph
     factor, later = graph.slots[slot].factor, ends_around(graph, trees.region, slot)[1]
-    if not later and graph.factors[factor].order == 2 and graph.factors[factor].kind != COMPILED:
+    if not later and graph.factors[factor].order == 2 and has_messages(graph, factor):
         given = trees.labels[graph.slots[other_slot(graph, factor, slot)].node]
         add_slice(graph, factor, slot, given, dual.never * BROKEN, costs)
         return 16 + len(costs)

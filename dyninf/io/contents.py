@@ -7,13 +7,12 @@ import numpy as np
 from dyninf.model import Model
 from dyninf.model.definition import definition_of
 from dyninf.model.graph import NONE
+from dyninf.model.potentials import KINDS
 from dyninf.model.view import GraphView
-
-_KINDS = ("Potts", "TruncatedLinear", "TruncatedQuadratic", "Table", "Compiled")  # as the graph numbers them
 
 
 def facts_of(model: Model) -> dict[str, Any]:
-    """The rows of `dyninf info`."""
+    """Return the rows of `dyninf info`."""
     graph = model._graph
     factors, counts = graph.factors[model.factors], model.label_counts
     orders, kinds = np.bincount(factors["order"]), np.bincount(graph.potentials["kind"][factors["potential"]])
@@ -24,7 +23,7 @@ def facts_of(model: Model) -> dict[str, Any]:
         "labels": [int(counts.min()), int(counts.max())] if len(counts) else [0, 0],
         "factors": int(model.n_factors),
         "orders": {int(order): int(orders[order]) for order in np.flatnonzero(orders)},
-        "kinds": {_KINDS[kind]: int(kinds[kind]) for kind in np.flatnonzero(kinds)},
+        "kinds": {KINDS[kind].name: int(kinds[kind]) for kind in np.flatnonzero(kinds)},
         "entries": entries,
         "forbidden": int(np.isinf(graph.unary[: graph.unary_size]).sum() + np.isinf(graph.tables[:entries]).sum()),
         "observed": count_observed(model),
@@ -36,6 +35,6 @@ def count_observed(model: Model) -> int:
 
 
 def are_alike(first: GraphView, second: GraphView) -> bool:
-    """Whether they store the same costs and constraints under the same ids."""
+    """Tell whether they store the same costs and constraints under the same ids."""
     ours, theirs = definition_of(first._graph), definition_of(second._graph)
-    return all(np.array_equal(ours[name], theirs[name]) for name in ours.keys() - {"links", "free_ids"})
+    return all(np.array_equal(ours[name], theirs.get(name, ())) for name in ours.keys() - {"links", "free_ids"})

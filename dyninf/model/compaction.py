@@ -8,7 +8,7 @@ from dyninf._jit import Callbacks, Ints, Records
 from dyninf.fields import Per
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.graph import NONE, Graph
-from dyninf.model.potentials import COMPILED
+from dyninf.model.potentials import lack_messages
 
 
 class Compaction:
@@ -44,7 +44,7 @@ class Compaction:
         return moved
 
     def sizes(self, records: Records) -> Records:
-        """For the numbers of the graph at earlier times. The slots must have been given in ascending order."""
+        """Move records of the graph's sizes at earlier times. The slots must have been given in ascending order."""
         moved = records.copy()
         moved["slot_count"] = self._slots.searchsorted(records["slot_count"])
         moved["potential_count"] = self._potentials.searchsorted(records["potential_count"])
@@ -57,7 +57,7 @@ class Compaction:
         graph = self._graph
         potentials = graph.potentials[self._potentials]
         tables = graph.tables[ranges(potentials["at"], potentials["entries"])]
-        potentials["at"], compiled = self._table_starts[:-1], potentials["kind"] == COMPILED
+        potentials["at"], compiled = self._table_starts[:-1], lack_messages(potentials["kind"])
         callbacks, potentials["callback"][compiled] = np.unique(potentials["callback"][compiled], return_inverse=True)
         return {
             "nodes": self.nodes(graph.nodes[: graph.node_count]),

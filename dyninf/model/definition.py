@@ -2,6 +2,8 @@
 
 Only what means something is stored, so that the layout in memory is free to change. Loading builds the graph
 through the usual calls and checks every index, as kernels will trust them.
+
+A graph that calls users' functions also has the key "callbacks". A pickle can hold that, but no file can.
 """
 
 import math
@@ -10,15 +12,13 @@ from typing import Any
 import numpy as np
 
 from dyninf._jit import Floats, Ints, Row, chain, entry
-from dyninf.io.dense import products
-from dyninf.io.potentials import pack_mixed
 from dyninf.model import Model, checks, storage
-from dyninf.model.arrays import starts_of
+from dyninf.model.arrays import products, starts_of
 from dyninf.model.compaction import in_factor_order
 from dyninf.model.graph import NONE, Graph
-from dyninf.model.limits import MAX_LABELS, MAX_ORDER
-from dyninf.model.potentials import POTTS, TABLE, Packed
-from dyninf.model.potentials.base import pack_formula
+from dyninf.model.limits import MAX_FACTORS, MAX_LABELS, MAX_ORDER
+from dyninf.model.potentials import KINDS, kinds_among, new_records, unpack
+from dyninf.model.potentials.contract import Packed, require_fit
 
 
 def definition_of(graph: Graph) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def definition_of(graph: Graph) -> dict[str, Any]:
     nodes, factors, potentials = fields["nodes"], fields["factors"], fields["potentials"]
     links = np.empty(len(fields["slots"]), np.int64)
     _list_links(Graph(nodes=nodes, slots=fields["slots"]), links)
-    return {
+    definition = {
         "label_counts": nodes["count"],
         "unaries": graph.unary[: graph.unary_size],
         "forbidden": graph.forbidden[: graph.unary_size],
@@ -42,11 +42,17 @@ def definition_of(graph: Graph) -> dict[str, Any]:
         "table_sizes": potentials["entries"],
         "tables": fields["tables"],
     }
+    for kind, mask in kinds_among(potentials):
+        definition |= {f"{kind.name}.{column}": potentials[column][mask] for column in kind.stored_columns}
+    if callbacks := fields["callbacks"].members:
+        definition |= {"callbacks": callbacks, "failed": factors["failed"], "first_failed": graph.first_failed}
+        definition["failed_labels"] = graph.failed_labels[: factors["order"].max()]
+    return definition
 
 
 @entry
 def _list_links(graph: Graph, links: Ints) -> None:
-    """Each node's slots, in its own order: sums over them must round as they did."""
+    """Write into `links` (slots,) each node's slots in their order, so that sums over them will round as they did."""
     count = 0
     for node in graph.nodes:
         for slot in chain(graph.slots, node.first_link):
@@ -83,11 +89,6 @@ class Contents:
         return self.checked(name, float, (length,), -1e290, 1e290 if finite else math.inf)
 
 
-def require_fit(holds: Any, what: str) -> None:
-    if not np.all(holds):
-        raise ValueError(f"{what} do not fit together")
-
-
 def graph_from(contents: Contents) -> Graph:
     counts, model = contents.integers("label_counts", None, 1, MAX_LABELS), Model([])
     graph, size = model._graph, int(counts.sum())
@@ -107,33 +108,41 @@ def graph_from(contents: Contents) -> Graph:
     require_fit(
         np.array_equal(np.sort(free_ids), np.flatnonzero(~live)) and not orders[~live].any(), "the removed factors"
     )
-    records = packed.records[potentials[live]]
-    entries = products(scope_counts, orders)
-    fits = np.where(records["kind"] == TABLE, records["entries"] == entries[live], orders[live] == 2)
-    require_fit(
-        (fits | (records["kind"] == POTTS)) & ((weights[live] >= 0) | (records["forbids"] == 0)), "the potentials"
-    )
-
-    ids, placeholder = np.arange(len(orders)), pack_formula(POTTS, 1.0, 1.0)
-    storage.add_factors(graph, storage.FactorBatch(orders, scopes, placeholder, weights, 0), ids)
-    storage.assign_potentials(graph, ids[live], packed, potentials[live])
-    storage.remove_factors(graph, free_ids)
+    records, entries = packed.records[potentials[live]], products(scope_counts, orders)[live]
+    require_fit((weights[live] >= 0) | (records["forbids"] == 0), "the potentials")
+    for kind, mask in kinds_among(records):
+        require_fit(kind.suits(records[mask], orders[live][mask], entries[mask]), "the potentials")
+    batch = storage.FactorBatch(orders, scopes, packed._replace(chosen=potentials), weights, 0)
+    storage.add_factors(graph, batch, np.arange(len(orders)))
     graph.free_ids[: len(free_ids)] = free_ids
-
-    links = contents.integers("links", len(scopes), 0, len(scopes) - 1)
-    require_fit(np.bincount(links, minlength=len(links)) == 1, "the links")
-    require_fit(np.diff(scopes[links]) >= 0, "the links")
-    is_last = np.diff(scopes[links], append=len(counts)) > 0
-    graph.slots["next"][links] = np.where(is_last, NONE, np.roll(links, -1))
-    firsts = links[np.roll(is_last, 1)]
-    graph.nodes["first_slot"][scopes[firsts]] = graph.nodes["first_link"][scopes[firsts]] = firsts
+    _order_links(graph, contents, scopes)
+    if packed.callbacks:
+        graph.factors["failed"][: len(orders)] = failed = contents.integers("failed", len(orders), 0, 1)
+        graph.failed_count, graph.first_failed = failed.sum(), contents.number("first_failed", NONE, MAX_FACTORS)
+        graph.failed_labels[: orders.max()] = contents.values["failed_labels"]
     return graph
 
 
+def _order_links(graph: Graph, contents: Contents, scopes: Ints) -> None:
+    links = contents.integers("links", len(scopes), 0, len(scopes) - 1)
+    require_fit(np.bincount(links, minlength=len(links)) == 1, "the links")
+    require_fit(np.diff(scopes[links]) >= 0, "the links")
+    is_last = np.diff(scopes[links], append=graph.node_count) > 0
+    graph.slots["next"][links] = np.where(is_last, NONE, np.roll(links, -1))
+    for name, listed in ("first_link", links), ("first_slot", links[graph.slots["count"][links] > 0]):
+        firsts = listed[np.diff(scopes[listed], prepend=NONE) > 0]
+        graph.nodes[name][scopes[firsts]] = firsts
+
+
 def _potentials_from(contents: Contents) -> Packed:
-    kinds = contents.integers("kinds", None, POTTS, TABLE)
-    is_table, caps = kinds == TABLE, contents.floats("caps", len(kinds), finite=True)
-    sizes = contents.integers("table_sizes", len(kinds), 0, 2**31 * is_table)
-    require_fit((caps >= 0) & (caps <= MAX_LABELS**2) & ((kinds != POTTS) | (caps == 1)), "the caps")
-    tables = checks.as_costs("tables", contents.floats("tables", int(sizes.sum()), finite=False))
-    return pack_mixed(kinds, caps, tables, sizes)
+    kinds = contents.integers("kinds", None, 0, len(KINDS) - 1)
+    sizes = contents.integers("table_sizes", len(kinds), 0, 2**31)
+    records = new_records(kinds, contents.floats("caps", len(kinds), finite=True), sizes)
+    for kind, mask in kinds_among(records):
+        for column in kind.stored_columns:
+            limits = (-math.inf, math.inf) if (is_float := records[column].dtype.kind == "f") else (0, 2**31 - 1)
+            name, shape = f"{kind.name}.{column}", (int(mask.sum()),)
+            records[column][mask] = contents.checked(name, float if is_float else int, shape, *limits)
+    if isinstance(callbacks := contents.values.get("callbacks"), tuple):  # then the tables hold any parameters too
+        return unpack(records, np.array(contents.values["tables"]), callbacks)
+    return unpack(records, checks.as_costs("tables", contents.floats("tables", int(sizes.sum()), finite=False)))

@@ -60,7 +60,7 @@ POTENTIAL = np.dtype(
 
 
 class Graph(State):
-    """Its fields are derived in that loading rebuilds them from the graph's definition: see `definition`."""
+    """Its fields count as derived because loading rebuilds them from named arrays: see `definition.py`."""
 
     node_count: int = derived()
     nodes: Annotated[Records, NODE] = derived(Per.NODE)
@@ -138,13 +138,13 @@ def is_decided(graph: Graph, node: int) -> bool:
 
 @inline
 def node_cost(graph: Graph, node: int, label: int) -> float:
-    """The unary cost of one label, with the constraints."""
+    """Return the unary cost of one label, or +inf if a constraint rules it out."""
     return math.inf if is_ruled_out(graph, node, label) else graph.unary[graph.nodes[node].at + label]
 
 
 @inline
 def rule_out(graph: Graph, node: int, row: Floats) -> None:
-    """Write +inf into `row` at the labels that the node's constraints exclude."""
+    """Write +inf into `row` (K,) at the labels that the node's constraints exclude."""
     if graph.nodes[node].constrained:
         for label in range(len(row)):
             if is_ruled_out(graph, node, label):
@@ -153,7 +153,7 @@ def rule_out(graph: Graph, node: int, row: Floats) -> None:
 
 @inline
 def other_slot(graph: Graph, factor: int, slot: int) -> int:
-    """The second end of a pairwise factor."""
+    """Return the slot at the other end of a pairwise factor."""
     return int(2 * graph.factors[factor].first_slot + 1 - slot)
 
 
@@ -165,7 +165,7 @@ def slots_of(graph: Graph, factor: int) -> range:
 
 @inline
 def rows_of(graph: Graph, factor: int, messages: Floats) -> Floats:
-    """The part of `messages` that belongs to a factor of order 1 or more."""
+    """Return the span of `messages` that belongs to a factor of order 1 or more."""
     record = graph.factors[factor]
     first, last = graph.slots[record.first_slot], graph.slots[record.first_slot + record.order - 1]
     return span(messages, first.at, last.at + last.count - first.at)
@@ -173,6 +173,6 @@ def rows_of(graph: Graph, factor: int, messages: Floats) -> Floats:
 
 @inline
 def row_within(graph: Graph, factor: int, rows: Floats, slot: int) -> Floats:
-    """One slot's row in `rows`, which is laid out as `rows_of` the factor."""
+    """Return one slot's row in `rows`, which is laid out as `rows_of` the factor."""
     record = graph.slots[slot]
     return span(rows, record.at - graph.slots[graph.factors[factor].first_slot].at, record.count)

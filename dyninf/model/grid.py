@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from dyninf._jit import Floats, entry
 from dyninf.model import checks
 from dyninf.model.model import Model
-from dyninf.model.potentials import Potential
+from dyninf.model.potentials.contract import Potential
 
 # The step to the neighbour in each direction, by (dimensions, neighbours).
 _STEPS: dict[tuple[int, int], list[tuple[int, ...]]] = {
@@ -23,7 +23,7 @@ Window = tuple[slice, ...]
 
 
 def _edge_ends(dimensions: int, neighbours: int) -> list[tuple[Window, Window]]:
-    """For each direction, the slices that pick the first and the second end of its edges."""
+    """Return, for each direction, the slices that pick the first and the second end of its edges."""
     if (dimensions, neighbours) not in _STEPS:
         raise ValueError(f"neighbours is {neighbours!r}: a 2-D grid has 4 or 8, and a 3-D grid has 6")
     steps = _STEPS[dimensions, neighbours]
@@ -83,7 +83,7 @@ def contrast_weights(image: ArrayLike, scale: float = 1.0, floor: float = 0.2, *
 def flat_contrast_weights(
     pixels: Floats, scale: float, floor: float, neighbours: int
 ) -> tuple[Floats, list[tuple[int, ...]], float]:
-    """`contrast_weights` of checked pixels in the order of the edges, the shape of each direction, and mean d."""
+    """Return the contrast weights of checked pixels in edge order, the shape of each direction, and the mean d."""
     shape, flat = pixels.shape[:-1], pixels.reshape(-1)
     directions = _edge_ends(len(shape), neighbours)
     shapes = [pixels[first].shape[:-1] for first, _ in directions]
@@ -103,7 +103,7 @@ def flat_contrast_weights(
 
 @entry
 def squared_distances(first: Floats, second: Floats, channels: int, distances: Floats) -> None:
-    """Between the leading pixels of two flat images, as many as `distances` holds."""
+    """Write into `distances` (n,) the squared distances between the first n pixels of two flat images."""
     for pixel in range(len(distances)):
         total = 0.0
         for index in range(pixel * channels, (pixel + 1) * channels):

@@ -10,7 +10,8 @@ from dyninf.model import checks, storage
 from dyninf.model.arrays import products, ranges, starts_of
 from dyninf.model.graph import Graph
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
-from dyninf.model.potentials import Potential, forget_failures
+from dyninf.model.potentials import forget_failures
+from dyninf.model.potentials.contract import Potential
 from dyninf.model.potentials.table import pack_tables
 from dyninf.model.view import GraphView, Selection
 
@@ -91,7 +92,7 @@ class Model(GraphView):
 
 
 def model_of(view: GraphView) -> Model:
-    """An independent model with the same costs, constraints and ids."""
+    """Return an independent model with the same costs, constraints and ids."""
     model = Model.__new__(Model)
     model._graph = storage.copy_graph(view._graph)
     model._grid_shape, model._edge_count = view._grid_shape, view._edge_count

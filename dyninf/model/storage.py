@@ -8,7 +8,8 @@ from dyninf._jit import Callbacks, Floats, Ints, Records, as_bytes, chain, copy_
 from dyninf.fields import Room, copy_of
 from dyninf.model.arrays import ranges
 from dyninf.model.graph import NONE, Graph, slots_of, unary_of
-from dyninf.model.potentials import COMPILED, POTTS, Packed, forget_failures, is_unbounded
+from dyninf.model.potentials import SWITCHED_OFF, forget_failures, has_messages, is_unbounded
+from dyninf.model.potentials.contract import Packed
 from dyninf.model.potentials.table import POTENTIAL_RECORD
 from dyninf.model.scale import measure, octave_of, tally
 
@@ -64,7 +65,7 @@ def _tally_factor(graph: Graph, factor: int, sign: int) -> None:
     tally(graph.sizes, octave_of(record.weight * potential.magnitude), sign)
     if is_unbounded(graph, factor):
         graph.unbounded_count += sign
-    if record.failed:  # an edit gives it a new chance
+    if record.failed:  # an edit clears the failure
         record.failed = 0
         graph.failed_count -= 1
         if graph.first_failed == factor:
@@ -86,6 +87,7 @@ def add_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
 
 @entry
 def _append_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
+    """Add a node for each of `counts` (nodes,). Their `costs` lie end to end."""
     read = 0
     for count in counts:
         record = graph.nodes[graph.node_count]
@@ -102,6 +104,7 @@ def _append_nodes(graph: Graph, costs: Floats, counts: Ints) -> None:
 
 @entry
 def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool, measuring: bool) -> None:
+    """Set the unaries of `nodes` to `costs`, whose rows lie end to end, or add those rows to them."""
     read = 0
     graph.unmeasured |= int(not measuring)
     for node in nodes:
@@ -116,20 +119,20 @@ def write_unaries(graph: Graph, nodes: Ints, costs: Floats, adding: bool, measur
 
 
 def overwrite_unaries(graph: Graph, costs: Floats) -> None:
-    """Of all nodes, leaving them to be measured later."""
+    """Replace the unaries of all nodes, and leave their scale to be measured later."""
     graph.unmeasured = 1
     graph.unary[: len(costs)] = costs
 
 
 @entry
 def overwrite_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
-    """`write_weights`, for a graph with no compiled potential, leaving it to be measured later."""
+    """Do as `write_weights`, but leave the scale to be measured later. All factors must have messages."""
     graph.unmeasured = 1
     graph.factor_edits += 1
     for index in range(len(factors)):
         record = graph.factors[factors[index]]
         if record.weight == 0 or weights[index] == 0:
-            record.kind = graph.potentials[record.potential].kind if weights[index] != 0 else POTTS
+            record.kind = graph.potentials[record.potential].kind if weights[index] != 0 else SWITCHED_OFF
         record.weight = weights[index]
 
 
@@ -151,6 +154,7 @@ CLAMP, FORBID, RELEASE = range(3)
 
 @entry
 def constrain(graph: Graph, action: int, nodes: Ints, labels: Ints) -> None:
+    """Clamp, forbid or release each of `nodes` (n,), at its entry of `labels` (n,)."""
     for index in range(len(nodes)):
         record = graph.nodes[nodes[index]]
         if action == CLAMP:
@@ -169,13 +173,14 @@ def _define_factor(graph: Graph, factor: int, potential: int, weight: float) -> 
     record = graph.factors[factor]
     record.potential, record.weight = potential, weight
     graph.factor_edits += 1
-    kind = graph.potentials[potential].kind
-    record.kind = kind if weight != 0 or kind == COMPILED else POTTS
+    record.kind = graph.potentials[potential].kind
+    if weight == 0 and has_messages(graph, factor):
+        record.kind = SWITCHED_OFF
     _tally_factor(graph, factor, 1)
 
 
-def _store_potentials(graph: Graph, packed: Packed) -> tuple[int, int]:
-    """Returns the first factor's potential, and the step to the next factor's."""
+def _store_potentials(graph: Graph, packed: Packed, factor_count: int) -> Ints:
+    """Store the potentials, and return each factor's."""
     first, count = graph.potential_count, len(packed.records)
     graph.reserve("potentials", first + count, first)
     if len(packed.tables):
@@ -183,17 +188,21 @@ def _store_potentials(graph: Graph, packed: Packed) -> tuple[int, int]:
         graph.tables[graph.table_size : graph.table_size + len(packed.tables)] = packed.tables
     graph.potentials[first : first + count] = packed.records
     graph.potentials["at"][first : first + count] += graph.table_size
-    if packed.callback is not None:
-        if packed.callback not in graph.callbacks.members:
-            graph.callbacks = Callbacks((*graph.callbacks.members, packed.callback))
-        graph.potentials["callback"][first : first + count] = graph.callbacks.members.index(packed.callback)
+    if packed.callbacks:
+        members = tuple(dict.fromkeys(graph.callbacks.members + packed.callbacks))
+        if members != graph.callbacks.members:
+            graph.callbacks = Callbacks(members)
+        places = [members.index(callback) for callback in packed.callbacks]
+        graph.potentials["callback"][first : first + count] = np.take(places, packed.records["callback"])
     graph.table_size += len(packed.tables)
     graph.potential_count += count
-    return first, int(count > 1)
+    if packed.chosen is not None:
+        return np.where(packed.chosen == NONE, NONE, packed.chosen + first)
+    return np.arange(first, first + count) if count == factor_count else np.full(factor_count, first)
 
 
 def next_factor_ids(graph: Graph, count: int) -> Ints:
-    """The ids that `add_factors` will hand out: those of removed factors first."""
+    """Return the ids that `add_factors` will hand out: those of removed factors first."""
     reused = min(count, graph.free_count)
     ids = np.arange(graph.factor_count - reused, graph.factor_count - reused + count)
     ids[:reused] = np.sort(graph.free_ids[graph.free_count - reused : graph.free_count])
@@ -202,9 +211,8 @@ def next_factor_ids(graph: Graph, count: int) -> Ints:
 
 def add_factors(graph: Graph, batch: FactorBatch, ids: Ints) -> None:
     graph.grow(room_for_factors(graph, batch))
-    _link_factors(
-        graph, ids, batch.orders, batch.scope_nodes, batch.weights, *_store_potentials(graph, batch.potentials)
-    )
+    potentials = _store_potentials(graph, batch.potentials, len(ids))
+    _link_factors(graph, ids, batch.orders, batch.scope_nodes, batch.weights, potentials)
 
 
 @inline
@@ -224,9 +232,8 @@ def _link_slot(graph: Graph, slot: int) -> None:
 
 
 @entry
-def _link_factors(
-    graph: Graph, ids: Ints, orders: Ints, scope_nodes: Ints, weights: Floats, potential: int, step: int
-) -> None:
+def _link_factors(graph: Graph, ids: Ints, orders: Ints, scope_nodes: Ints, weights: Floats, potentials: Ints) -> None:
+    """`scope_nodes` holds the scopes end to end, and the other arrays are (factors,). NONE adds a removed factor."""
     read = 0
     for index in range(len(ids)):
         factor, first_message = ids[index], graph.message_size
@@ -235,11 +242,14 @@ def _link_factors(
         else:
             graph.factor_count += 1
         graph.factors[factor].first_slot, graph.factors[factor].order = graph.slot_count, orders[index]
-        _define_factor(graph, factor, potential + index * step, weights[index])
+        if potentials[index] == NONE:
+            _free_factor(graph, factor)
+            continue
+        _define_factor(graph, factor, potentials[index], weights[index])
         for node in span(scope_nodes, read, orders[index]):
             end = graph.slots[graph.slot_count]
             end.at, end.node, end.factor = graph.message_size, node, factor
-            end.count = 0 if graph.factors[factor].kind == COMPILED else graph.nodes[node].count
+            end.count = graph.nodes[node].count if has_messages(graph, factor) else 0
             _link_slot(graph, graph.slot_count)
             graph.slot_count += 1
             graph.message_size += end.count
@@ -255,7 +265,7 @@ def write_weights(graph: Graph, factors: Ints, weights: Floats) -> None:
 
 
 def write_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
-    assign_potentials(graph, factors, packed, np.arange(len(factors)) * (len(packed.records) > 1))
+    _point_to_potentials(graph, factors, _store_potentials(graph, packed, len(factors)))
 
 
 @entry
@@ -265,13 +275,8 @@ def _point_to_potentials(graph: Graph, factors: Ints, potentials: Ints) -> None:
         _define_factor(graph, factors[index], potentials[index], graph.factors[factors[index]].weight)
 
 
-def assign_potentials(graph: Graph, factors: Ints, packed: Packed, chosen: Ints) -> None:
-    """Give each factor its choice among the `packed` potentials."""
-    _point_to_potentials(graph, factors, chosen + _store_potentials(graph, packed)[0])
-
-
 def replace_potentials(graph: Graph, factors: Ints, packed: Packed) -> None:
-    """`write_potentials` for all the factors, none of them compiled, leaving no old table behind."""
+    """Give all the factors new potentials, and drop the old tables. All factors must have messages."""
     tables = packed.tables.copy()  # a new array: copies of the graph share the old one
     graph.reserve("potentials", len(packed.records), graph.potential_count)
     try:
@@ -289,7 +294,7 @@ def _replace_records(graph: Graph, factors: Ints, records: Records) -> None:
     for index in range(len(factors)):
         record = graph.factors[factors[index]]
         record.potential = index if len(records) > 1 else 0
-        record.kind = records[record.potential].kind if record.weight != 0 else POTTS
+        record.kind = records[record.potential].kind if record.weight != 0 else SWITCHED_OFF
 
 
 def remove_factors(graph: Graph, factors: Ints) -> None:
@@ -300,16 +305,22 @@ def remove_factors(graph: Graph, factors: Ints) -> None:
     _unlink_factors(graph, factors, nodes)
 
 
+@inline
+def _free_factor(graph: Graph, factor: int) -> None:
+    record = graph.factors[factor]
+    record.order, record.weight, record.kind, record.potential = 0, 0.0, SWITCHED_OFF, NONE
+    graph.free_ids[graph.free_count] = factor
+    graph.free_count += 1
+
+
 @entry
 def _unlink_factors(graph: Graph, factors: Ints, nodes: Ints) -> None:
+    """Free `factors`, and take their slots out of the lists of `nodes`, which are all the nodes in their scopes."""
     for factor in factors:
         _tally_factor(graph, factor, -1)
         for slot in slots_of(graph, factor):
             graph.slots[slot].factor = NONE
-        record = graph.factors[factor]
-        record.order, record.weight, record.kind, record.potential = 0, 0.0, POTTS, NONE
-        graph.free_ids[graph.free_count] = factor
-        graph.free_count += 1
+        _free_factor(graph, factor)
     for node in nodes:
         previous = graph.nodes[node].first_slot = NONE
         for slot in chain(graph.slots, graph.nodes[node].first_link):
@@ -324,6 +335,6 @@ def _unlink_factors(graph: Graph, factors: Ints, nodes: Ints) -> None:
 
 
 def footprint(graph: Graph) -> int:
-    """The entries stored, live or not. It is also what compacting costs."""
+    """Return the number of entries stored, live or not, which is also the work of compacting."""
     links = max(graph.message_size, graph.slot_count)  # compiled factors have slots, but no messages
     return graph.node_count + graph.factor_count + links + graph.potential_count + graph.table_size

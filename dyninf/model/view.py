@@ -12,7 +12,8 @@ from dyninf.model.arrays import as_rows, first_ids, ranges, starts_of
 from dyninf.model.display import html_table
 from dyninf.model.graph import NONE, Graph, node_cost, slots_of
 from dyninf.model.limits import MAX_COST, MAX_FACTORS, MAX_LABELS, MAX_NODES, MAX_ORDER, MAX_SLOTS, MAX_TABLE_SIZE
-from dyninf.model.potentials import COMPILED, Packed, Potential, check_failures, factor_cost
+from dyninf.model.potentials import all_have_messages, check_failures, factor_cost, kind_numbered, lack_messages
+from dyninf.model.potentials.contract import Packed, Potential
 from dyninf.model.storage import FactorBatch
 from dyninf.model.sums import add_term, new_sum, value_of
 
@@ -135,7 +136,7 @@ class GraphView:
         return rows if isinstance(rows, list) else rows.reshape(*nodes.shape, rows.shape[1])
 
     def _slots_of(self, factors: Ints) -> tuple[Ints, Ints]:
-        """The factors' orders, and their slots end to end."""
+        """Return the factors' orders, and their slots end to end."""
         records = self._graph.factors[factors]
         return records["order"].astype(np.int64), ranges(records["first_slot"], records["order"])
 
@@ -161,7 +162,7 @@ class GraphView:
         return narrowed
 
     def _nodes_and_labels(self, nodes: Selection, labels: Any, *, masking: bool = False) -> tuple[Ints, Ints]:
-        """Flat pairs of a node and one of its labels. With `masking`, booleans are a row of flags for each node."""
+        """Return flat arrays of nodes and their labels. With `masking`, booleans are a row of flags for each node."""
         graph, node, label = self._graph, cast(int, nodes), cast(int, labels)
         is_one = type(node) in _WHOLE and type(label) in _WHOLE and 0 <= node < graph.node_count
         if is_one and label >= 0 and (label < graph.fewest_labels or label < graph.nodes["count"][node]):
@@ -200,7 +201,7 @@ class GraphView:
             )
 
     def _cost_rows(self, name: str, costs: Any, nodes: Ints) -> Floats:
-        """`costs` as one row for each of `nodes`, end to end."""
+        """Return `costs` as one row for each of `nodes`, end to end."""
         graph, width = self._graph, self._graph.most_labels
         if not nodes.size:
             return checks.as_costs(name, costs).reshape(-1)[:0]
@@ -244,10 +245,10 @@ class GraphView:
         counts = self._scope_label_counts(orders, nodes.reshape(-1))
         weights = checks.as_weights("weights", weights, (len(nodes),))
         packed = _pack(potential, orders, counts, weights)
-        return FactorBatch(orders, nodes.reshape(-1), packed, weights, 0 if packed.callback else int(counts.sum()))
+        return FactorBatch(orders, nodes.reshape(-1), packed, weights, 0 if packed.callbacks else int(counts.sum()))
 
     def _scope_label_counts(self, orders: Ints, scope_nodes: Ints) -> Ints:
-        """Checks the scopes of new factors, whose nodes are known to exist."""
+        """Check the scopes of new factors, whose nodes are known to exist, and return their label counts."""
         if orders.max(initial=0) > MAX_ORDER:
             raise ValueError(f"scopes[{orders.argmax()}] has {orders.max()} nodes, above the limit of {MAX_ORDER}")
         if (
@@ -262,13 +263,13 @@ class GraphView:
         return counts
 
     def _repack(self, factors: Ints, potential: Potential) -> Packed:
-        """`potential`, checked against factors that exist."""
+        """Pack `potential` for factors that exist already."""
         graph, orders = self._graph, np.empty(len(factors), np.int64)
         counts = np.empty(_list_shapes(graph, factors, orders, orders[:0]), np.int64)
         _list_shapes(graph, factors, orders, counts)
         packed = _pack(potential, orders, counts, graph.factors["weight"][factors])
-        if packed.callback is not None or graph.callbacks.members:
-            same_sort = (graph.factors["kind"][factors] == COMPILED) == (packed.callback is not None)
+        if packed.callbacks or not all_have_messages(graph):
+            same_sort = lack_messages(graph.factors["kind"][factors]) == bool(packed.callbacks)
             reason = "a factor cannot change between Compiled and other potentials, so remove it and add a new one"
             checks.require("factors", factors, same_sort, reason)
         return packed
@@ -297,6 +298,8 @@ def _pack(potential: Potential, orders: Ints, label_counts: Ints, weights: Float
     if not isinstance(potential, Potential):
         raise TypeError(f"potential must be one such as Potts() or Table(costs), not {potential!r:.60}")
     packed = potential.pack(orders, label_counts)
+    if len(packed.records):
+        kind_numbered(packed.records["kind"].item(0))
     if np.count_nonzero(packed.records["forbids"]):
         _check_signs(weights, packed.records["forbids"])
     return packed
@@ -310,7 +313,7 @@ def _check_signs(weights: Floats, forbids: Row) -> None:
 
 @entry
 def _list_shapes(graph: Graph, factors: Ints, orders: Ints, counts: Ints) -> int:
-    """Fills `orders`, and `counts` unless it is empty. Returns how long that must be."""
+    """Write `orders` (factors,) and, unless it is empty, the label `counts` (slots,). Return the number of slots."""
     total = 0
     for index in range(len(factors)):
         orders[index] = graph.factors[factors[index]].order
@@ -323,7 +326,7 @@ def _list_shapes(graph: Graph, factors: Ints, orders: Ints, counts: Ints) -> int
 
 @entry
 def _narrow_labels(graph: Graph, labels: Ints, narrowed: Ints32) -> bool:
-    """Returns whether every node has its label."""
+    """Copy `labels` (nodes,) into `narrowed` (nodes,). Return False if one is out of range for its node."""
     for node in range(len(labels)):
         narrowed[node] = labels[node]
         if labels[node] >= graph.fewest_labels and labels[node] >= graph.nodes[node].count:
@@ -333,7 +336,7 @@ def _narrow_labels(graph: Graph, labels: Ints, narrowed: Ints32) -> bool:
 
 @entry
 def _count_labels(graph: Graph, orders: Ints, scope_nodes: Ints, counts: Ints) -> tuple[int, int]:
-    """Fills `counts`; returns the first factor that has a node twice, and that node."""
+    """Write the label `counts` (slots,) of `scope_nodes` (slots,). Return the first factor and node that repeat."""
     read = 0
     for factor in range(len(orders)):
         scope = span(scope_nodes, read, orders[factor])
@@ -368,13 +371,14 @@ def _tabulate(graph: Graph, factors: Ints, sizes: Ints, axes: Ints, labels: Ints
 
 @entry
 def _price_factors(graph: Graph, labels: Ints32, costs: Floats) -> None:
+    """Write into `costs` (factors,) the cost of each factor under `labels` (nodes,)."""
     for factor in range(len(costs)):
         costs[factor] = factor_cost(graph, factor, labels)
 
 
 @entry
 def energy_of(graph: Graph, labels: Ints32, total: Ints) -> float:
-    """`total` is an empty running sum."""
+    """Add the energy of `labels` (nodes,) to the empty running sum `total`, and return it."""
     for node in range(graph.node_count):
         add_term(total, node_cost(graph, node, labels[node]), 1)
     for factor in range(graph.factor_count):

@@ -24,7 +24,7 @@ from dyninf._jit import (
 from dyninf.dual.messages import Dual, load_belief, message_at
 from dyninf.dual.scores import height_above_origin
 from dyninf.model.graph import NONE, Graph, slots_of
-from dyninf.model.potentials import POTTS, TABLE, factor_cost
+from dyninf.model.potentials import factor_cost, has_table, is_potts
 from dyninf.model.sums import add_term, new_sum
 from dyninf.subproblem.problem import Subproblem, costs_of, keep_term, stage_end, start_variable
 from dyninf.subproblem.shrinking import spread_labels
@@ -106,7 +106,7 @@ def _entries_of(extraction: Extraction, factor: int) -> float:
 @inline
 def _is_chained(graph: Graph, factor: int, entries: float) -> bool:
     record = graph.factors[factor]
-    return bool(record.kind == POTTS and record.order > 2 and entries > tuning.EXACT_LARGEST_POTTS)
+    return bool(is_potts(graph, factor) and record.order > 2 and entries > tuning.EXACT_LARGEST_POTTS)
 
 
 @inline
@@ -132,7 +132,7 @@ def _measure(extraction: Extraction) -> None:
                 for slot in slots_of(graph, factor):
                     entries += 4.0 * counts[graph.slots[record.first_slot].node] * counts[graph.slots[slot].node]
                 extraction.helpers += record.order
-            elif record.kind != TABLE and record.order > 2:
+            elif not has_table(graph, factor) and record.order > 2:
                 must_split |= entries > tuning.EXACT_LARGEST_FORMULA
             if entries > 1:
                 total += entries
@@ -204,7 +204,7 @@ def _add_table(extraction: Extraction, problem: Subproblem, factor: int, table: 
     graph, order, free = extraction.dual.graph, 0, NONE
     record = graph.factors[factor]
     last = record.first_slot + record.order - 1
-    if record.kind == TABLE:
+    if has_table(graph, factor):
         offsets, filled, stride = extraction.offsets, 1, 1
         offsets[0] = 0
         for slot in range(last, record.first_slot - 1, -1):

@@ -3,8 +3,8 @@
 import math
 
 from dyninf._jit import Floats, Ints32, chain, entry, highest, inline, kernel, lowest, minimum, span, where
-from dyninf.model.graph import NONE, node_cost, other_slot, slots_of
-from dyninf.model.potentials import POTTS, TABLE, factor_cost
+from dyninf.model.graph import NONE, Graph, node_cost, other_slot, slots_of
+from dyninf.model.potentials import factor_cost, has_table, is_potts
 from dyninf.subproblem.problem import (
     Subproblem,
     cost_of_choices,
@@ -36,6 +36,11 @@ def _leads(move: Restriction, own_slot: int) -> bool:
     return True
 
 
+@inline
+def _takes_helpers(graph: Graph, factor: int) -> bool:
+    return bool(is_potts(graph, factor) and graph.factors[factor].weight >= 0)
+
+
 @kernel
 def _narrow(move: Restriction, factor: int) -> None:
     """Fix some variables of a factor that is too wide to tabulate, and that no helper can stand for."""
@@ -53,13 +58,12 @@ def _narrow(move: Restriction, factor: int) -> None:
 @kernel
 def _measure_term(move: Restriction, factor: int) -> tuple[int, int]:
     """Its free variables and its entries; 0 entries for a Potts factor that gets helpers."""
-    graph = move.graph
-    record, order, entries = graph.factors[factor], 0, 1
+    graph, order, entries = move.graph, 0, 1
     for slot in slots_of(graph, factor):
         variable = _free_variable(move, slot)
         if variable != NONE:
             order, entries = order + 1, entries * move.problem.variables[variable].count
-            if record.kind == POTTS and record.weight >= 0 and order > 2 and entries > _LARGEST_FORMULA_TERM:
+            if order > 2 and entries > _LARGEST_FORMULA_TERM and _takes_helpers(graph, factor):
                 entries = 0
     return order, entries
 
@@ -74,9 +78,9 @@ def tabulate(move: Restriction, trial: Ints32) -> bool:
     variables = span(problem.variables, 0, move.node_count)
     for variable in variables:  # before anything is measured
         for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
-            record = graph.factors[graph.slots[slot].factor]
-            if record.order > 2 and record.kind != TABLE and (record.kind != POTTS or record.weight < 0):
-                _narrow(move, graph.slots[slot].factor)
+            factor = graph.slots[slot].factor
+            if graph.factors[factor].order > 2 and not (has_table(graph, factor) or _takes_helpers(graph, factor)):
+                _narrow(move, factor)
     helpers = ends = entries = 0
     for variable in variables:
         for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
@@ -150,8 +154,8 @@ def _add_table(move: Restriction, trial: Ints32, factor: int) -> None:
 
 @inline
 def _is_potts_pair(move: Restriction, slot: int) -> bool:
-    record = move.graph.factors[move.graph.slots[slot].factor]
-    return bool(record.kind == POTTS and record.order == 2)
+    factor = move.graph.slots[slot].factor
+    return bool(is_potts(move.graph, factor) and move.graph.factors[factor].order == 2)
 
 
 @inline

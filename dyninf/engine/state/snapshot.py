@@ -10,9 +10,10 @@ from dyninf.engine.state.core import SCHEDULES, Core, measure_costs, new_core, r
 from dyninf.fields import Field, Lifetime, Room, declared, state_at
 from dyninf.model import checks
 from dyninf.model.compaction import in_factor_order
-from dyninf.model.definition import Contents, definition_of, graph_from, require_fit
+from dyninf.model.definition import Contents, definition_of, graph_from
 from dyninf.model.graph import node_cost
 from dyninf.model.potentials import factor_cost
+from dyninf.model.potentials.contract import require_fit
 from dyninf.model.sums import add_term
 from dyninf.primal.incumbent import count_term, set_label
 

@@ -18,6 +18,7 @@ from dyninf.engine.state.undo import remember_everything
 from dyninf.engine.whole_model.cut import WholeCut
 from dyninf.engine.whole_model.sweeps import WholeSweeps
 from dyninf.flow.dynamic_cut import suits
+from dyninf.model.potentials import all_have_messages
 from dyninf.threads import ThreadPool
 
 
@@ -48,7 +49,7 @@ class WholeModel:
         """Whether an edit of `count` out of `total` is best taken as one of everything, after `go_stale`."""
         graph = self._core.graph
         is_large = count >= tuning.WHOLE_MODEL_SHARE * total and 2 * count >= graph.node_count
-        return is_large and count > 0 and not graph.callbacks.members
+        return is_large and count > 0 and all_have_messages(graph)
 
     def go_stale(self) -> None:
         if self._core.trail.epoch:

@@ -6,13 +6,12 @@ import numpy as np
 
 from dyninf._jit import Ints, Row
 from dyninf.io.opengm.functions import EXPLICIT, Functions, decode_functions, split_records
-from dyninf.io.potentials import pack_mixed
 from dyninf.io.streams import Allowance, FormatError
 from dyninf.model import Model, checks, storage
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.limits import MAX_LABELS
-from dyninf.model.potentials.base import POTTS, TABLE, pack_formula
-from dyninf.model.potentials.table import Table
+from dyninf.model.potentials import new_records, unpack
+from dyninf.model.potentials.table import TABLE, Table
 
 
 def model_from(datasets: dict[str, Row], allowance: Allowance) -> Model:
@@ -25,7 +24,7 @@ def model_from(datasets: dict[str, Row], allowance: Allowance) -> Model:
 
 
 def _dataset(datasets: dict[str, Row], name: str) -> Row:
-    """OpenGM leaves out empty ones."""
+    """Return a dataset, or an empty one if it is missing: OpenGM leaves those out."""
     return datasets.get(name, np.empty(0, np.int64))
 
 
@@ -39,7 +38,7 @@ def _integers(datasets: dict[str, Row], name: str) -> Ints:
 
 
 def _functions(datasets: dict[str, Row], types: Ints, allowance: Allowance) -> Functions:
-    """Those of all the header's types, end to end."""
+    """Return the functions of all the header's types, end to end."""
     used = types[types[:, 1] > 0]
     if len(np.unique(used[:, 0])) < len(used):
         raise ValueError("the header lists a type of function twice")
@@ -77,7 +76,7 @@ def _decode(datasets: dict[str, Row], allowance: Allowance) -> Model:
     _require(extents == counts[nodes], "has a function with other label counts than its variables", owners)
 
     # With its scope reversed, a table whose first variable changes fastest is one of ours.
-    is_table, scope_starts = functions.kinds[chosen] == TABLE, starts_of(orders)
+    is_table, scope_starts = functions.kinds[chosen] == TABLE.number, starts_of(orders)
     places = np.arange(len(nodes))
     nodes = nodes[np.where(is_table[owners], scope_starts[owners] + scope_starts[owners + 1] - 1 - places, places)]
     unary = is_table & (orders == 1)
@@ -97,16 +96,16 @@ def _require(holds: Row, fault: str, owners: Ints | None = None) -> None:
 
 
 def _add_factors(model: Model, orders: Ints, nodes: Ints, functions: Functions, chosen: Ints) -> None:
-    """Factors share what their functions share; formulas that differ only in weight are one potential."""
+    """Add factors that share potentials as they shared functions. Formulas that differ only in weight are one."""
     if not len(orders):
         return
-    keys = functions.kinds + 1j * np.where(functions.kinds == TABLE, np.arange(len(functions.kinds)), functions.caps)
+    is_table = functions.kinds == TABLE.number
+    keys = functions.kinds + 1j * np.where(is_table, np.arange(len(functions.kinds)), functions.caps)
     _, first, potentials = np.unique(keys[chosen], return_index=True, return_inverse=True)
     used = chosen[first]
     sizes = functions.sizes[used]
     tables = functions.tables[ranges(starts_of(functions.sizes)[used], sizes)]
-    packed = pack_mixed(functions.kinds[used], functions.caps[used], tables, sizes)
+    packed = unpack(new_records(functions.kinds[used], functions.caps[used], sizes), tables)
     weights = checks.as_weights("weights", functions.weights[chosen], orders.shape)
     message_size = int(model._scope_label_counts(orders, nodes).sum())
-    ids = model._add(storage.FactorBatch(orders, nodes, pack_formula(POTTS, 1.0, 1.0), weights, message_size))
-    storage.assign_potentials(model._graph, ids, packed, potentials)
+    model._add(storage.FactorBatch(orders, nodes, packed._replace(chosen=potentials), weights, message_size))

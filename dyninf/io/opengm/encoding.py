@@ -8,13 +8,15 @@ from dyninf._jit import Ints, Row
 from dyninf.io import dense
 from dyninf.io.opengm.functions import EXPLICIT, PAIRWISE, POTTS_2, POTTS_N, TRUNCATED_ABSOLUTE, TRUNCATED_SQUARED
 from dyninf.model import Model
-from dyninf.model.potentials.base import COMPILED, LINEAR, POTTS, QUADRATIC
+from dyninf.model.potentials import lack_messages
+from dyninf.model.potentials.potts import POTTS
+from dyninf.model.potentials.truncated import LINEAR, QUADRATIC
 
 _FLOAT64 = 1  # the header's code for the type of the values
 
 
 def _distinct(keys: Row) -> tuple[Ints, Ints]:
-    """One row of each kind, and which of those each row equals. Several times quicker than `np.unique`."""
+    """Return the distinct rows, and which of them each row equals, several times quicker than `np.unique`."""
     order = np.lexsort(keys.T)
     is_new = np.r_[True, np.diff(keys[order], axis=0).any(axis=1)]
     numbers = np.empty(len(keys), np.int64)
@@ -24,7 +26,8 @@ def _distinct(keys: Row) -> tuple[Ints, Ints]:
 
 def _types_of(records: Row) -> Ints:
     kinds, orders = records["kind"], records["order"]
-    cases = [kinds == LINEAR, kinds == QUADRATIC, (kinds == POTTS) & (orders == 2), (kinds == POTTS) & (orders > 2)]
+    is_potts = kinds == POTTS.number
+    cases = [kinds == LINEAR.number, kinds == QUADRATIC.number, is_potts & (orders == 2), is_potts & (orders > 2)]
     return np.select(cases, [TRUNCATED_ABSOLUTE, TRUNCATED_SQUARED, POTTS_2, POTTS_N], EXPLICIT)
 
 
@@ -46,7 +49,7 @@ def datasets_of(model: Model) -> dict[str, Row]:
         ascending, caps = np.sort(scopes), graph.potentials["cap"][records["potential"]]
         identity = [caps]
         if type_id == EXPLICIT:
-            identity = [np.where(records["kind"] == COMPILED, -1 - ids, records["potential"]), np.argsort(scopes)]
+            identity = [np.where(lack_messages(records["kind"]), -1 - ids, records["potential"]), np.argsort(scopes)]
         first, numbers = _distinct(np.column_stack([*identity, records["weight"], counts[ascending]]))
         lead = np.full((len(ids), 3), [stored[type_id], listed.index(type_id), order])
         lead[:, 0] += numbers

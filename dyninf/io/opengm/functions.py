@@ -12,7 +12,9 @@ from dyninf.io.streams import Allowance
 from dyninf.model import checks
 from dyninf.model.arrays import ranges, starts_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
-from dyninf.model.potentials.base import LINEAR, POTTS, QUADRATIC, TABLE
+from dyninf.model.potentials.potts import POTTS
+from dyninf.model.potentials.table import TABLE
+from dyninf.model.potentials.truncated import LINEAR, QUADRATIC
 
 EXPLICIT, ABSOLUTE, TRUNCATED_ABSOLUTE, SQUARED, TRUNCATED_SQUARED = 16000, 16002, 16003, 16004, 16005
 POTTS_2, POTTS_N, CONSTANT, POTTS_G = 16006, 16007, 16008, 16011
@@ -38,7 +40,7 @@ class Functions(NamedTuple):
 
 
 def split_records(name: str, row: Ints, count: int, lead: int) -> tuple[Ints, Ints, Ints]:
-    """Of `count` records, each of `lead` numbers, a length and that many more: the starts, lengths and tails."""
+    """Return the starts, lengths and tails of `count` records. Each is `lead` numbers, a length, and a tail."""
     starts = np.empty(min(count, len(row)), np.int64)
     if count > len(row) or not _find_records(row, lead, starts):
         raise ValueError(f"{name} does not hold the {count} records that the header declares")
@@ -48,6 +50,7 @@ def split_records(name: str, row: Ints, count: int, lead: int) -> tuple[Ints, In
 
 @entry
 def _find_records(row: Ints, lead: int, starts: Ints) -> bool:
+    """Write into `starts` (records,) where each begins in `row`. Return whether they fill it exactly."""
     at = 0
     for index in range(len(starts)):
         if at + lead >= len(row) or row[at + lead] > MAX_ORDER:
@@ -78,7 +81,7 @@ def decode_functions(type_id: int, count: int, indices: Ints, values: Floats, al
         raise ValueError(f"{name}/values has {len(values)} entries, which does not fit {name}/indices")
     values = checks.as_costs(f"{name}/values", values)
 
-    kinds, caps, weights, offsets = np.full(count, POTTS), np.ones(count), np.zeros(count), np.zeros(count)
+    kinds, caps, weights, offsets = np.full(count, POTTS.number), np.ones(count), np.zeros(count), np.zeros(count)
     tabled, tables = np.full(count, type_id in (EXPLICIT, POTTS_G)), values[:0]
     if type_id == EXPLICIT:
         tables = values
@@ -90,7 +93,8 @@ def decode_functions(type_id: int, count: int, indices: Ints, values: Floats, al
         offsets[~tabled], weights[~tabled] = equal[~tabled], unequal[~tabled] - equal[~tabled]
     elif type_id != POTTS_G:
         is_linear, is_capped = type_id in (ABSOLUTE, TRUNCATED_ABSOLUTE), _VALUE_COUNTS[type_id] == 2
-        kinds[:], farthest = LINEAR if is_linear else QUADRATIC, (extents.max(initial=1) - 1) ** (1 if is_linear else 2)
+        kinds[:] = (LINEAR if is_linear else QUADRATIC).number
+        farthest = (extents.max(initial=1) - 1) ** (1 if is_linear else 2)
         weights = checks.as_weights(f"{name} weights", values[1::2] if is_capped else values, (count,))
         caps = values[::2] if is_capped else np.full(count, math.inf)
         caps, offsets = np.clip(caps, 0, farthest), weights * np.minimum(caps, 0)
@@ -100,12 +104,12 @@ def decode_functions(type_id: int, count: int, indices: Ints, values: Floats, al
         allowance.check(8 * float(sizes @ (orders + 4)))  # with what it takes to build them
         picks = _picks(type_id, orders, extents, sizes.astype(np.int64))
         tables = values[np.repeat(starts_of(lengths)[:-1], sizes.astype(np.int64)) + picks]
-    kinds[tabled], weights = TABLE, np.where(tabled, 1.0, weights)
+    kinds[tabled], weights = TABLE.number, np.where(tabled, 1.0, weights)
     return Functions(orders, extents, kinds, caps, weights, offsets, sizes.astype(np.int64), tables)
 
 
 def _picks(type_id: int, orders: Ints, extents: Ints, sizes: Ints) -> Ints:
-    """For each entry of the tables of Potts-like functions, which of its function's values it takes."""
+    """Return, for each entry of the tables of Potts-like functions, which of its function's values it takes."""
     picks, entry_starts, extent_starts = np.zeros(sizes.sum(), np.int64), starts_of(sizes), starts_of(orders)
     for order in np.unique(orders[(sizes > 0) & (orders > 1)]).tolist():
         chosen = np.flatnonzero(orders == order)
@@ -122,14 +126,14 @@ def _picks(type_id: int, orders: Ints, extents: Ints, sizes: Ints) -> Ints:
 
 
 def _code(labels: list[Row]) -> Ints:
-    """A bit for each pair of arguments, set if their labels are equal."""
+    """Return a bit for each pair of arguments, set if their labels are equal."""
     pairs = [(first, second) for second in range(len(labels)) for first in range(second)]
     return np.asarray(sum((labels[a] == labels[b]) << bit for bit, (a, b) in enumerate(pairs)), np.int64).reshape(-1)
 
 
 @functools.cache
 def _partition_codes(order: int) -> Ints:
-    """The codes that a labelling can have, ascending. Each argument joins an earlier group or opens the next."""
+    """Return the codes that a labelling can have, ascending. Each argument joins an earlier group or opens the next."""
     groups = np.zeros((1, 1), np.int64)
     for _ in range(order - 1):
         choices = groups.max(axis=0) + 2

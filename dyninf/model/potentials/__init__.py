@@ -1,130 +1,170 @@
-"""The kinds of potential, and the one dispatch on them. Everything above is written on these calls."""
+"""The list of the kinds of potential, and the calls that reach them. `contract.py` says what a kind provides."""
 
-from dyninf._jit import Floats, Ints32, Row, inline, kernel
-from dyninf.model.graph import Graph, other_slot, row_within
-from dyninf.model.potentials.base import COMPILED, POTTS, TABLE, Packed, Potential
-from dyninf.model.potentials.compiled import (
-    Compiled,
-    check_failures,
-    compiled_height,
-    compiled_value,
-    forget_failures,
-    is_unbounded,
-)
-from dyninf.model.potentials.potts import (
-    Potts,
-    attractive_min_plus,
-    potts_add_slice,
-    potts_min_marginal,
-    potts_min_plus,
-    potts_value,
-)
-from dyninf.model.potentials.table import Table, table_add_slice, table_min_marginal, table_min_plus, table_value
-from dyninf.model.potentials.truncated import (
-    TruncatedLinear,
-    TruncatedQuadratic,
-    truncated_add_slice,
-    truncated_min_plus,
-    truncated_value,
-)
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
 
-__all__ = [
-    "COMPILED",
-    "POTTS",
-    "TABLE",
-    "Compiled",
-    "Packed",
-    "Potential",
-    "Potts",
-    "Table",
-    "TruncatedLinear",
-    "TruncatedQuadratic",
-    "add_slice",
-    "attractive_min_plus",
-    "check_failures",
-    "compiled_height",
-    "factor_cost",
-    "forget_failures",
-    "formula_min_plus",
-    "is_unbounded",
-    "min_marginal",
-    "work_of",
-]
+import numpy as np
+
+from dyninf._jit import Callback, Floats, Ints, Ints32, Records, Row, inline, kernel
+from dyninf.model.arrays import starts_of
+from dyninf.model.graph import POTENTIAL, Graph, other_slot, row_within
+from dyninf.model.potentials import compiled, contract, potts, table, truncated
+from dyninf.model.potentials.compiled import check_failures as check_failures
+from dyninf.model.potentials.compiled import forget_failures as forget_failures
+from dyninf.model.potentials.contract import Kind, Packed
+
+KINDS = (potts.POTTS, truncated.LINEAR, truncated.QUADRATIC, table.TABLE, compiled.COMPILED)
+
+_POTTS = SWITCHED_OFF = potts.POTTS.number  # a factor of weight 0 acts as Potts, so that 0 * inf never occurs
 
 
-@kernel
-def factor_cost(graph: Graph, factor: int, labels: Ints32) -> float:
-    """The factor's weighted cost under a labelling of the whole graph."""
-    record = graph.factors[factor]
-    if record.kind == POTTS:
-        return potts_value(graph, factor, labels)
-    if record.kind == TABLE:
-        return table_value(graph, factor, labels)
-    if record.kind == COMPILED:
-        return compiled_value(graph, factor, labels)
-    a, b = labels[graph.slots[record.first_slot].node], labels[graph.slots[record.first_slot + 1].node]
-    return float(record.weight * truncated_value(record.kind, graph.potentials[record.potential].cap, a, b))
+def kind_numbered(number: int) -> Kind:
+    if not 0 <= number < len(KINDS) or KINDS[number].number != number:
+        raise ValueError(f"there is no kind of potential with the number {number}")
+    return KINDS[number]
+
+
+def kinds_among(records: Records) -> list[tuple[Kind, Row]]:
+    """Return each kind that occurs in `records`, with the mask of its records."""
+    return [(kind_numbered(number), records["kind"] == number) for number in np.unique(records["kind"]).tolist()]
+
+
+def new_records(kinds: Ints, caps: Floats, sizes: Ints) -> Records:
+    """Return records that hold what every file stores of a potential, for tables that lie end to end."""
+    records = np.zeros(len(kinds), POTENTIAL)
+    records["kind"], records["cap"], records["entries"], records["at"] = kinds, caps, sizes, starts_of(sizes)[:-1]
+    return records
+
+
+def unpack(records: Records, tables: Floats, callbacks: tuple[Callback, ...] = ()) -> Packed:
+    """Have each kind check and complete its own among the `records` that were read."""
+    for kind, mask in kinds_among(records):
+        kind.restore(own := Packed(records[mask], tables, callbacks))
+        records[mask] = own.records
+    return Packed(records, tables, callbacks)
+
+
+def _dispatch(call: str, kinds: Iterable[Kind] = KINDS, otherwise: Callable[..., Any] | None = None) -> Any:
+    """Return a function that makes this call of the contract for the kind of its `factor`.
+
+    Its source is generated as one chain of `if`s, which compiles and runs as fast as one written by hand.
+    Without `otherwise` the last kind needs no test, because no unknown kind is ever stored.
+    """
+    bodies = {kind.number: body for kind in kinds if (body := getattr(kind, call))}
+    arguments = ", ".join(inspect.signature(next(iter(bodies.values()))).parameters)
+    otherwise = otherwise or bodies[max(bodies)]
+    names, lines = {"__name__": __name__, "otherwise": otherwise}, [f"def {call}({arguments}):"]
+    for number, body in bodies.items():
+        if body is not otherwise:
+            names[f"body{number}"] = body
+            lines.append(f"    if graph.factors[factor].kind == {number}: return body{number}({arguments})")
+    exec("\n".join([*lines, f"    return otherwise({arguments})"]), names)
+    return names[call]
+
+
+def _property(name: str) -> Callable[[Graph, int], bool]:
+    """Return a kernel that tells whether a factor's kind has this property."""
+    bits = sum(getattr(kind, name) << kind.number for kind in KINDS)
+
+    def holds(graph: Graph, factor: int) -> bool:
+        return bool(bits >> graph.factors[factor].kind & 1)
+
+    holds.__qualname__ = name  # machine code is linked by name
+    return inline(holds)
+
+
+has_messages, has_table, is_symmetric = map(_property, ("has_messages", "has_table", "is_symmetric"))
+factor_cost: contract.Cost = kernel(_dispatch("cost"))
+add_slice: contract.AddSlice = inline(_dispatch("add_slice"))
+symmetric_min_plus: contract.MinPlus = kernel(_dispatch("min_plus", (kind for kind in KINDS if kind.is_symmetric)))
+_min_plus: contract.MinPlus = inline(_dispatch("min_plus"))
+_min_marginal: contract.MinMarginal = inline(_dispatch("min_marginal"))
+_work: contract.Work = inline(_dispatch("work"))
 
 
 @inline
-def add_slice(graph: Graph, factor: int, slot: int, given: int, most: float, target: Floats) -> None:
-    """Add a pairwise factor's costs at `slot`, its other end having label `given`. +inf counts as `most`."""
-    record = graph.factors[factor]
-    if record.kind == POTTS:
-        potts_add_slice(record.weight, given, target)
-    elif record.kind == TABLE:
-        table_add_slice(graph, factor, slot, given, most, target)
-    else:
-        truncated_add_slice(record.kind, graph.potentials[record.potential].cap, record.weight, given, target)
+def is_potts(graph: Graph, factor: int) -> bool:
+    """Tell whether the factor costs 0 if its labels are all equal, and else its weight. Fast paths ask this."""
+    return bool(graph.factors[factor].kind == _POTTS)
 
 
-@kernel
-def formula_min_plus(graph: Graph, factor: int, source: Row, target: Row) -> None:
-    """``target[b] = min over a of cost(a, b) + source[a]``, for a pairwise factor with no table."""
-    record = graph.factors[factor]
-    if record.kind == POTTS:
-        potts_min_plus(record.weight, source, target)
-    else:
-        truncated_min_plus(graph, record.kind, graph.potentials[record.potential].cap, record.weight, source, target)
+def lack_messages(numbers: Row) -> Row:
+    """Return which of these kinds have no messages, and so call a user's function."""
+    return np.take([not kind.has_messages for kind in KINDS], numbers)
+
+
+def all_have_messages(graph: Graph) -> bool:
+    return not graph.callbacks.members
+
+
+def is_thread_safe(graph: Graph) -> bool:
+    """Tell whether threads may price factors at once. A user's function notes its failures in the graph."""
+    return not graph.callbacks.members
+
+
+@inline
+def work_of(graph: Graph, slot: int) -> int:
+    """Return the work of one min-marginal at `slot`."""
+    return _work(graph, graph.slots[slot].factor, slot)
 
 
 @kernel
 def _any_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
-    record = graph.factors[factor]
-    if record.order == 2:
-        source = row_within(graph, factor, incoming, other_slot(graph, factor, slot))
-        if record.kind == TABLE:
-            table_min_plus(graph, factor, slot, source, target)
-        else:
-            formula_min_plus(graph, factor, source, target)
-    elif record.kind == TABLE:
-        table_min_marginal(graph, factor, incoming, slot, target)
+    if graph.factors[factor].order == 2:
+        _min_plus(graph, factor, slot, row_within(graph, factor, incoming, other_slot(graph, factor, slot)), target)
     else:
-        potts_min_marginal(graph, factor, incoming, slot, target)
+        _min_marginal(graph, factor, incoming, slot, target)
 
 
 @inline
 def min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
-    """For each label at `slot`, the least of the factor's cost plus the other slots' `incoming` rows."""
+    """Write into `target` (K,), for each label at `slot`, the least of the cost plus the other slots' rows.
+
+    `incoming` holds a row for each slot, laid out as `rows_of` the factor.
+    """
     record = graph.factors[factor]
-    if record.kind == POTTS and record.order == 2 and record.weight >= 0 and len(incoming) == 2 * len(target):
+    if record.kind == _POTTS and record.order == 2 and record.weight >= 0 and len(incoming) == 2 * len(target):
         source = row_within(graph, factor, incoming, other_slot(graph, factor, slot))
-        attractive_min_plus(record.weight, source, target)
+        potts.attractive_min_plus(record.weight, source, target)
     else:
         _any_min_marginal(graph, factor, incoming, slot, target)
 
 
 @inline
-def work_of(graph: Graph, slot: int) -> int:
-    """What one min-marginal at `slot` costs, in units of about one label of one Potts message."""
-    end = graph.slots[slot]
-    record = graph.factors[end.factor]
-    if record.kind == TABLE:
-        entries = graph.potentials[record.potential].entries
-        return int(40 + entries // 2 if record.order == 2 else 40 * record.order + 8 * entries)
-    if record.kind == POTTS:
-        return int(16 + end.count if record.order == 2 else (end.count + 40) * record.order)
-    if record.kind == COMPILED:  # it has none: this is a call for each label
-        return int(graph.nodes[end.node].count * (16 + record.order))
-    others = graph.slots[other_slot(graph, end.factor, slot)].count
-    return int(16 + end.count * (8 if record.weight > 0 else others))
+def _restrict_by_cost(
+    graph: Graph, factor: int, axes: Records, candidates: Ints32, labels: Ints32, target: Floats
+) -> None:
+    """Count through the candidates as an odometer does, which ends where it began."""
+    for index in range(len(target)):
+        target[index] = factor_cost(graph, factor, labels)
+        for position in range(len(axes) - 1, -1, -1):
+            axis = axes[position]
+            axis.choice = axis.choice + 1 if axis.choice + 1 < axis.count else 0
+            labels[axis.node] = candidates[axis.at + axis.choice]
+            if axis.choice:
+                break
+
+
+# Write into `target` the factor's table over the `candidates` of some of its nodes, the last changing fastest.
+# `axes` lists those nodes in scope order, each with choice 0. `labels` (nodes,) holds their first candidates
+# and the labels of all other nodes. Both are as before when the call returns.
+restrict: contract.Restrict = inline(_dispatch("restrict", otherwise=_restrict_by_cost))
+
+
+@inline
+def is_unbounded(graph: Graph, factor: int) -> bool:
+    """Tell whether the factor's weighted cost has no known lower bound."""
+    record = graph.factors[factor]
+    if has_messages(graph, factor) or record.weight == 0 or record.order == 0:
+        return False
+    return bool(record.weight < 0 or graph.potentials[record.potential].low == -np.inf)
+
+
+@inline
+def promised_height(graph: Graph, factor: int) -> float:
+    """Return the lower bound of a factor with no messages, or 0 if it has none: `unbounded_count` counts those."""
+    record = graph.factors[factor]
+    if record.weight == 0 or is_unbounded(graph, factor):
+        return 0.0
+    return float(record.weight * graph.potentials[record.potential].low)

@@ -29,7 +29,7 @@ from dyninf._jit import (
 from dyninf.model import checks
 from dyninf.model.graph import NONE, POTENTIAL, Graph
 from dyninf.model.limits import MAX_COST
-from dyninf.model.potentials.base import COMPILED, Packed, Potential
+from dyninf.model.potentials.contract import Kind, Packed, Potential
 from dyninf.model.scale import measure
 
 _SAMPLES = 8  # labellings tried at the door, to learn the scale of the costs
@@ -59,15 +59,24 @@ class Compiled(Potential):
             raise ValueError(f"parameters has shape {rows.shape}, but must be one row, or {len(orders)} rows")
         rows = np.atleast_2d(rows)[: len(orders)].copy()
         records = np.zeros(len(rows), POTENTIAL).view(np.recarray)
-        records.kind, records.at, records.entries = COMPILED, np.arange(len(rows)) * rows.shape[1], rows.shape[1]
-        # The bound sees such a factor as the constant `lowest`, so that is the size that proofs need.
-        records["low"], records["magnitude"] = lowest, abs(lowest) if lowest > -math.inf else 0.0
-        labels, callbacks = np.zeros(orders.max(initial=0), np.int64), Callbacks((self._callback,))
-        bad = _sample(callbacks, records, rows.reshape(-1), orders, label_counts, labels, np.empty(_SAMPLES))
+        records.kind, records.entries = COMPILED.number, rows.shape[1]
+        records.at = np.arange(len(rows)) * rows.shape[1]
+        records["low"], packed = lowest, Packed(records, rows.reshape(-1), (self._callback,))
+        _restore(packed)
+        labels, callbacks = np.zeros(orders.max(initial=0), np.int64), Callbacks(packed.callbacks)
+        bad = _sample(callbacks, records, packed.tables, orders, label_counts, labels, np.empty(_SAMPLES))
         if bad != NONE:
             reason = _explain(self._callback, labels[: orders[bad]], rows[bad], float(lowest))
             raise ValueError(f"scopes[{bad}]: {reason}")
-        return Packed(records, rows.reshape(-1), self._callback)
+        return packed
+
+
+def _restore(packed: Packed) -> None:
+    records = packed.records
+    if (records["callback"] >= len(packed.callbacks)).any():
+        raise ValueError("a Compiled potential has no function, as a file holds no code")
+    # The bound sees such a factor as the constant `lowest`, so that is the size that proofs need.
+    records["magnitude"] = np.where(records["low"] > -math.inf, abs(records["low"]), 0.0)
 
 
 @inline
@@ -87,7 +96,11 @@ def _try(callbacks: Callbacks, labels: Ints, parameters: Floats) -> float:
 def _sample(
     callbacks: Callbacks, records: Records, rows: Floats, orders: Ints, counts: Ints, labels: Ints, values: Floats
 ) -> int:
-    """Sets each record's `typical`. Returns the first that fails, at `labels`."""
+    """Set each record's `typical` from a few calls. Return the first record that fails, or NONE.
+
+    `rows` holds the parameters and `counts` the label counts, both end to end. `labels` (order,) gets the
+    labelling that failed, and `values` (samples,) is scratch.
+    """
     read, state = 0, 1
     for index in range(len(records)):
         record, scope = records[index], span(labels, 0, orders[index])
@@ -113,7 +126,7 @@ def _gather(graph: Graph, factor: int, labels: Ints32, target: Ints) -> None:
 
 
 @kernel
-def compiled_value(graph: Graph, factor: int, labels: Ints32) -> float:
+def _cost(graph: Graph, factor: int, labels: Ints32) -> float:
     record = graph.factors[factor]
     if record.weight == 0:
         return 0.0
@@ -132,21 +145,9 @@ def compiled_value(graph: Graph, factor: int, labels: Ints32) -> float:
 
 
 @inline
-def is_unbounded(graph: Graph, factor: int) -> bool:
-    """Whether the factor's weighted cost has no known lower bound."""
-    record = graph.factors[factor]
-    if record.kind != COMPILED or record.weight == 0 or record.order == 0:
-        return False
-    return bool(record.weight < 0 or graph.potentials[record.potential].low == -math.inf)
-
-
-@inline
-def compiled_height(graph: Graph, factor: int) -> float:
-    """0 for an unbounded factor, which `unbounded_count` speaks for."""
-    record = graph.factors[factor]
-    if record.weight == 0 or is_unbounded(graph, factor):
-        return 0.0
-    return float(record.weight * graph.potentials[record.potential].low)
+def _work(graph: Graph, factor: int, slot: int) -> int:
+    """There is no min-marginal, so count one call for each label."""
+    return int(graph.nodes[graph.slots[slot].node].count * (16 + graph.factors[factor].order))
 
 
 def _explain(callback: Callback, labels: Ints, parameters: Floats, lowest: float) -> str:
@@ -179,3 +180,8 @@ def check_failures(graph: Graph) -> None:
 def forget_failures(graph: Graph) -> None:
     if graph.failed_count:
         graph.factors["failed"][: graph.factor_count], graph.failed_count = 0, 0
+
+
+COMPILED = Kind(
+    number=4, name="Compiled", cost=_cost, work=_work, restore=_restore, stored_columns=("low", "typical", "callback")
+)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dyninf._jit import Floats, Ints, Ints32, Row, argmin, inline, kernel, lowest, minimum, ramp, span, where
 from dyninf.model.graph import NONE, Graph, row_within, slots_of
-from dyninf.model.potentials.base import POTTS, Packed, Potential, lowest_but, pack_formula
+from dyninf.model.potentials.contract import Kind, Packed, Potential, lowest_but, pack_formula, restore_formulas
 
 
 @dataclass(frozen=True)
@@ -13,11 +13,11 @@ class Potts(Potential):
     """0 if all the labels are equal, else 1. Any order, and any label counts."""
 
     def pack(self, orders: Ints, label_counts: Ints) -> Packed:
-        return pack_formula(POTTS, 1.0, 1.0)
+        return pack_formula(POTTS, 1.0)
 
 
 @inline
-def potts_value(graph: Graph, factor: int, labels: Ints32) -> float:
+def _cost(graph: Graph, factor: int, labels: Ints32) -> float:
     record = graph.factors[factor]
     for slot in range(record.first_slot + 1, record.first_slot + record.order):
         if labels[graph.slots[slot].node] != labels[graph.slots[slot - 1].node]:
@@ -26,19 +26,26 @@ def potts_value(graph: Graph, factor: int, labels: Ints32) -> float:
 
 
 @inline
-def potts_add_slice(weight: float, given: int, target: Floats) -> None:
+def _work(graph: Graph, factor: int, slot: int) -> int:
+    count, order = graph.slots[slot].count, graph.factors[factor].order
+    return int(16 + count if order == 2 else (count + 40) * order)
+
+
+@inline
+def _add_slice(graph: Graph, factor: int, slot: int, given: int, most: float, target: Floats) -> None:
+    weight = graph.factors[factor].weight
     target[:] = target + where(ramp(len(target)) == given, 0, weight)
 
 
 @inline
 def attractive_min_plus(weight: float, source: Row, target: Row) -> None:
-    """For a weight of 0 or more and equal label counts: the common case."""
+    """Write `target` (K,) from `source` (K,) for a weight of 0 or more, which is the common case."""
     target[:] = minimum(source, lowest(source) + weight)
 
 
 @kernel
-def potts_min_plus(weight: float, source: Row, target: Row) -> None:
-    best = argmin(source)
+def _min_plus(graph: Graph, factor: int, slot: int, source: Row, target: Row) -> None:
+    weight, best = graph.factors[factor].weight, argmin(source)
     target[:] = source[best] + weight
     if weight >= 0:
         shared = min(len(source), len(target))
@@ -48,7 +55,7 @@ def potts_min_plus(weight: float, source: Row, target: Row) -> None:
 
 
 @kernel
-def potts_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
+def _min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
     weight = graph.factors[factor].weight
     agreeing = target  # per label, the cost of all the others taking it too
     agreeing[:] = 0
@@ -70,3 +77,16 @@ def potts_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, t
     target[:] = minimum(target, free + weight)
     if NONE < unanimous < len(target):
         target[unanimous] = min(free, free + dissent + weight)
+
+
+POTTS = Kind(
+    number=0,
+    name="Potts",
+    cost=_cost,
+    work=_work,
+    restore=lambda packed: restore_formulas(packed, 1, 1),
+    min_plus=_min_plus,
+    add_slice=_add_slice,
+    min_marginal=_min_marginal,
+    is_symmetric=True,
+)

@@ -11,9 +11,10 @@ from dyninf.model.arrays import starts_of
 from dyninf.model.checks import as_costs, as_ragged_costs, is_ragged
 from dyninf.model.graph import POTENTIAL, Graph, row_within, slots_of
 from dyninf.model.limits import MAX_TABLE_SIZE
-from dyninf.model.potentials.base import TABLE, Packed, Potential, lowest_but
+from dyninf.model.potentials.contract import Kind, Packed, Potential, lowest_but
 from dyninf.model.scale import measure
 
+_NUMBER = 3
 POTENTIAL_RECORD = np.dtype((np.record, POTENTIAL))  # fields as attributes, without the overhead of a recarray
 _WORTH_SKIPPING = 64  # entries
 _COLUMN_SLOWDOWN = 6  # of reading down a column, against reading along a row
@@ -75,20 +76,26 @@ def _check_shapes(ranks: Ints, extents: Ints, orders: Ints, label_counts: Ints) 
 
 
 def pack_tables(costs: Floats, sizes: Ints) -> Packed:
-    """Tables of valid `costs` that lie end to end."""
-    if sizes.max(initial=0) > MAX_TABLE_SIZE:
-        raise ValueError(f"a table has {sizes.max()} entries, above the limit of {MAX_TABLE_SIZE}")
+    """Pack tables of these `sizes`, whose valid `costs` lie end to end."""
     records = np.zeros(len(sizes), POTENTIAL_RECORD)
-    _measure_tables(records, costs, sizes)
-    return Packed(records, costs)
+    records["entries"] = sizes
+    _restore(packed := Packed(records, costs), end_to_end=True)
+    return packed
+
+
+def _restore(packed: Packed, *, end_to_end: bool = False) -> None:
+    if (largest := packed.records["entries"].max(initial=0)) > MAX_TABLE_SIZE:
+        raise ValueError(f"a table has {largest} entries, above the limit of {MAX_TABLE_SIZE}")
+    _measure_tables(packed.records.view(POTENTIAL_RECORD), packed.tables, end_to_end)
 
 
 @entry
-def _measure_tables(records: Records, costs: Floats, sizes: Ints) -> None:
+def _measure_tables(records: Records, costs: Floats, end_to_end: bool) -> None:
+    """Complete `records` (tables,) from their entries in `costs`. With `end_to_end`, also set where each starts."""
     at = 0
-    for index in range(len(sizes)):
-        record, table = records[index], span(costs, at, sizes[index])
-        record.kind, record.at, record.entries = TABLE, at, len(table)
+    for record in records:
+        record.kind, record.at = _NUMBER, at if end_to_end else record.at
+        table = span(costs, record.at, record.entries)
         at += len(table)
         record.typical, record.magnitude = measure(table)
         record.low = lowest(table)
@@ -102,15 +109,41 @@ def _table_of(graph: Graph, factor: int) -> Floats:
 
 
 @inline
-def table_value(graph: Graph, factor: int, labels: Ints32) -> float:
+def _cost(graph: Graph, factor: int, labels: Ints32) -> float:
     index = 0
     for slot in slots_of(graph, factor):
         index = index * graph.slots[slot].count + labels[graph.slots[slot].node]
     return float(graph.factors[factor].weight * _table_of(graph, factor)[index])
 
 
+@inline
+def _work(graph: Graph, factor: int, slot: int) -> int:
+    order, entries = graph.factors[factor].order, len(_table_of(graph, factor))
+    return int(40 + entries // 2 if order == 2 else 40 * order + 8 * entries)
+
+
 @kernel
-def table_add_slice(graph: Graph, factor: int, slot: int, given: int, most: float, target: Floats) -> None:
+def _restrict(graph: Graph, factor: int, axes: Records, candidates: Ints32, labels: Ints32, target: Floats) -> None:
+    """Build in `target` the index of each entry, an axis at a time, and then look them all up."""
+    record, table = graph.factors[factor], _table_of(graph, factor)
+    origin, stride, filled, waiting = 0, 1, 1, len(axes)
+    target[0] = 0
+    for slot in range(record.first_slot + record.order - 1, record.first_slot - 1, -1):
+        node = graph.slots[slot].node
+        if waiting and axes[waiting - 1].node == node:
+            waiting -= 1
+            for choice in range(1, axes[waiting].count):
+                shift = (candidates[axes[waiting].at + choice] - labels[node]) * stride
+                for index in range(filled):
+                    target[choice * filled + index] = target[index] + shift
+            filled *= axes[waiting].count
+        origin, stride = origin + stride * labels[node], stride * graph.slots[slot].count
+    for index in range(filled):
+        target[index] = record.weight * table[origin + int(target[index])]
+
+
+@kernel
+def _add_slice(graph: Graph, factor: int, slot: int, given: int, most: float, target: Floats) -> None:
     record, table = graph.factors[factor], _table_of(graph, factor)
     if slot == record.first_slot:
         stride = graph.slots[slot + 1].count
@@ -121,8 +154,8 @@ def table_add_slice(graph: Graph, factor: int, slot: int, given: int, most: floa
 
 
 @kernel
-def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target: Floats) -> None:
-    """Starts from the source's best label, and reads only the parts of the table that could beat it."""
+def _min_plus(graph: Graph, factor: int, slot: int, source: Floats, target: Floats) -> None:
+    """Start from the source's best label, and read only the entries of the table that could beat it."""
     record, table = graph.factors[factor], _table_of(graph, factor)
     weight, best = record.weight, 0
     low = rival = -math.inf  # no cost is below `low`, and no other source label gives less than `rival`
@@ -156,7 +189,7 @@ def table_min_plus(graph: Graph, factor: int, slot: int, source: Floats, target:
 
 @inline
 def _given(table: Floats, label: int, weight: float, source: Floats, target: Floats) -> Floats:
-    """A formula for the costs at the second end, with this label at the first."""
+    """Return a formula (K,) for the costs at the second end, given this label at the first."""
     costs: Floats = span(table, label * len(target), len(target)) * weight + source[label]
     return costs
 
@@ -170,8 +203,8 @@ def _lowest_in_column(table: Floats, column: int, width: int, weight: float, sou
 
 
 @kernel
-def table_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
-    """Walks the table a row at a time, with an odometer over all axes but the last."""
+def _min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target: Floats) -> None:
+    """Walk the table a row at a time, with an odometer over all axes but the last."""
     record, table, odometer = graph.factors[factor], _table_of(graph, factor), graph.cursor
     first, last, weight = record.first_slot, record.first_slot + record.order - 1, record.weight
     last_row = row_within(graph, factor, incoming, last)
@@ -196,3 +229,18 @@ def table_min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, t
             if odometer[axis] < graph.slots[first + axis].count:
                 break
             odometer[axis] = 0
+
+
+TABLE = Kind(
+    number=_NUMBER,
+    name="Table",
+    cost=_cost,
+    work=_work,
+    restore=_restore,
+    suits=lambda records, orders, entries: records["entries"] == entries,
+    min_plus=_min_plus,
+    add_slice=_add_slice,
+    min_marginal=_min_marginal,
+    restrict=_restrict,
+    has_table=True,
+)

@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
-from dyninf._jit import Floats, Ints, Row, inline, kernel, lowest, minimum, ramp
+from dyninf._jit import Floats, Ints, Ints32, Row, inline, kernel, lowest, minimum, ramp
 from dyninf.model.checks import as_option
-from dyninf.model.graph import Graph
-from dyninf.model.potentials.base import LINEAR, QUADRATIC, Packed, Potential, pack_formula
+from dyninf.model.graph import Graph, other_slot
+from dyninf.model.limits import MAX_LABELS
+from dyninf.model.potentials.contract import Kind, Packed, Potential, pack_formula, restore_formulas
 
+_LINEAR, _QUADRATIC = 1, 2
 _FEW_LABEL_PAIRS = 1024  # up to here, vectors over all pairs beat the scalar linear-time methods
 
 
 @dataclass(frozen=True)
 class _Truncated(Potential):
     cap: float = math.inf
-    _kind: ClassVar[int]
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cap", as_option("cap", self.cap))
@@ -24,38 +24,50 @@ class _Truncated(Potential):
         if (orders != 2).any():
             raise ValueError(f"{type(self).__name__} needs factors of order 2, not {orders[orders != 2][0]}")
         farthest = float(label_counts.max(initial=1) - 1)
-        cap = min(self.cap, farthest if self._kind == LINEAR else farthest**2)
-        return pack_formula(self._kind, cap, cap)
+        kind, largest = (LINEAR, farthest) if isinstance(self, TruncatedLinear) else (QUADRATIC, farthest**2)
+        return pack_formula(kind, min(self.cap, largest))
 
 
 class TruncatedLinear(_Truncated):
     """``min(|a - b|, cap)`` on a pair of labels."""
 
-    _kind = LINEAR
-
 
 class TruncatedQuadratic(_Truncated):
     """``min((a - b)**2, cap)`` on a pair of labels."""
 
-    _kind = QUADRATIC
+
+@inline
+def _parameters(graph: Graph, factor: int) -> tuple[int, float, float]:
+    record = graph.factors[factor]
+    return record.kind, graph.potentials[record.potential].cap, record.weight
 
 
 @inline
-def truncated_value(kind: int, cap: float, a: int, b: int) -> float:
-    return min(float(abs(a - b) if kind == LINEAR else (a - b) * (a - b)), cap)
+def _cost(graph: Graph, factor: int, labels: Ints32) -> float:
+    (kind, cap, weight), first = _parameters(graph, factor), graph.factors[factor].first_slot
+    distance = abs(labels[graph.slots[first].node] - labels[graph.slots[first + 1].node])
+    return weight * min(float(distance) if kind == _LINEAR else float(distance) * float(distance), cap)
+
+
+@inline
+def _work(graph: Graph, factor: int, slot: int) -> int:
+    others = graph.slots[other_slot(graph, factor, slot)].count
+    return int(16 + graph.slots[slot].count * (8 if graph.factors[factor].weight > 0 else others))
 
 
 @kernel
-def truncated_add_slice(kind: int, cap: float, weight: float, given: int, target: Floats) -> None:
+def _add_slice(graph: Graph, factor: int, slot: int, given: int, most: float, target: Floats) -> None:
+    kind, cap, weight = _parameters(graph, factor)
     distance = abs(ramp(len(target)) - given)
-    if kind == LINEAR:
+    if kind == _LINEAR:
         target[:] = target + minimum(distance, cap) * weight
     else:
         target[:] = target + minimum(distance * distance, cap) * weight
 
 
 @kernel
-def truncated_min_plus(graph: Graph, kind: int, cap: float, weight: float, source: Row, target: Row) -> None:
+def _min_plus(graph: Graph, factor: int, slot: int, source: Row, target: Row) -> None:
+    kind, cap, weight = _parameters(graph, factor)
     # With a positive weight, no result is above this ceiling, so no source above it can win.
     ceiling = lowest(source) + weight * cap if weight > 0 else math.inf
     target[:] = ceiling
@@ -63,11 +75,11 @@ def truncated_min_plus(graph: Graph, kind: int, cap: float, weight: float, sourc
         for label in range(len(source)):
             if source[label] < ceiling:
                 distance = abs(ramp(len(target)) - label)
-                if kind == LINEAR:
+                if kind == _LINEAR:
                     target[:] = minimum(target, minimum(distance, cap) * weight + source[label])
                 else:
                     target[:] = minimum(target, minimum(distance * distance, cap) * weight + source[label])
-    elif kind == LINEAR:
+    elif kind == _LINEAR:
         _lower_to_cones(weight, source, target)
     else:
         _lower_to_parabolas(graph, weight, ceiling, source, target)
@@ -75,7 +87,7 @@ def truncated_min_plus(graph: Graph, kind: int, cap: float, weight: float, sourc
 
 @kernel
 def _lower_to_cones(weight: float, source: Row, target: Row) -> None:
-    """The distance transform: one scan each way, interleaved so that their latencies overlap."""
+    """Lower `target` (K,) to the distance transform of `source` (L,). Its two scans interleave to hide latency."""
     count = max(len(source), len(target))
     rising = falling = math.inf
     for up in range(count):
@@ -90,7 +102,7 @@ def _lower_to_cones(weight: float, source: Row, target: Row) -> None:
 
 @kernel
 def _lower_to_parabolas(graph: Graph, weight: float, ceiling: float, source: Row, target: Row) -> None:
-    """The lower envelope of Felzenszwalb and Huttenlocher."""
+    """Write into `target` (K,) the lower envelope of parabolas on `source` (L,), by Felzenszwalb and Huttenlocher."""
     apex, takes_over_at = graph.cursor, graph.breakpoints
     count = 0
     for label in range(len(source)):
@@ -110,3 +122,17 @@ def _lower_to_parabolas(graph: Graph, weight: float, ceiling: float, source: Row
             current += 1
         distance = label - apex[current]
         target[label] = min(ceiling, source[apex[current]] + weight * (distance * distance))
+
+
+LINEAR = Kind(
+    number=_LINEAR,
+    name="TruncatedLinear",
+    cost=_cost,
+    work=_work,
+    restore=lambda packed: restore_formulas(packed, 0, MAX_LABELS**2),
+    suits=lambda records, orders, entries: orders == 2,
+    min_plus=_min_plus,
+    add_slice=_add_slice,
+    is_symmetric=True,
+)
+QUADRATIC = LINEAR._replace(number=_QUADRATIC, name="TruncatedQuadratic")

@@ -11,6 +11,7 @@ from dyninf.fields import Room
 from dyninf.flow.fifo import Fifo
 from dyninf.flow.qpbo import Qpbo, build_network, cut_network, fit_cut, fit_qpbo, resume_qpbo, start_qpbo
 from dyninf.model.graph import Graph
+from dyninf.model.potentials import is_thread_safe
 from dyninf.model.sums import new_sum, value_of
 from dyninf.model.view import energy_of
 from dyninf.primal.incumbent import Incumbent, adopt
@@ -50,7 +51,7 @@ class Fuser:
         self.operator, self.depth, self.time_limit = operator, depth, time_limit
         self._incumbent, self._qpbo, self._is_priced = Incumbent(graph=graph), Qpbo(), False
         self._incumbent.labels = labels.astype(np.int32)
-        self._threads = 1 if graph.callbacks.members else threads  # A compiled factor writes down its failures.
+        self._threads = threads if is_thread_safe(graph) else 1
 
     # Each operator needs only some of these.
     @functools.cached_property

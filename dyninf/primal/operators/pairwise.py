@@ -13,7 +13,7 @@ from dyninf._jit import Floats, Ints32, Records, Struct, entry, inline, span
 from dyninf.flow.qpbo import OPEN, Qpbo, verdict_on
 from dyninf.flow.reduction import PAIR, Quadratic, expand_pair
 from dyninf.model.graph import node_cost, slots_of
-from dyninf.model.potentials import POTTS, factor_cost
+from dyninf.model.potentials import factor_cost, is_potts
 from dyninf.model.scale import typical_differences
 from dyninf.primal.incumbent import Incumbent
 from dyninf.threads import ThreadPool
@@ -140,7 +140,7 @@ def _expand(
 ) -> tuple[float, float, float]:
     """Return a factor's two slopes and its weight, as `expand_pair` does. `trial` (nodes,) is scratch space."""
     graph, labels = move.incumbent.graph, move.incumbent.labels
-    if graph.factors[factor].kind == POTTS:
+    if is_potts(graph, factor):
         weight, neither = graph.factors[factor].weight, int(labels[first] != labels[second])
         by_first, by_second = int(other[first] != labels[second]), int(labels[first] != other[second])
         both = int(other[first] != other[second]) - by_first - by_second + neither
