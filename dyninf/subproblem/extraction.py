@@ -1,4 +1,4 @@
-"""The engine's costs on a set of live labels, as a problem. The engine is only read."""
+"""Restricts the whole model to its live labels, for the exact search. The engine is only read."""
 
 import math
 
@@ -24,11 +24,12 @@ from dyninf._jit import (
 from dyninf.dual.messages import Dual, load_belief, message_at
 from dyninf.dual.scores import height_above_origin
 from dyninf.model.graph import NONE, Graph, slots_of
-from dyninf.model.potentials import factor_cost, has_table, is_potts
+from dyninf.model.potentials import has_table, is_potts
 from dyninf.model.sums import add_term, new_sum
-from dyninf.subproblem.problem import Subproblem, costs_of, keep_term, stage_end, start_variable
-from dyninf.subproblem.shrinking import spread_labels
+from dyninf.subproblem.problem import Subproblem, costs_of, keep_term, labels_of, start_variable
+from dyninf.subproblem.restriction import Restriction, new_restriction, stage_factor
 from dyninf.subproblem.tables import add_along, new_problem, take_out_lowest
+from dyninf.subproblem.wide_potts import add_chain
 
 _ROUNDING = 2.0**-48  # of the messages that a belief is made of
 
@@ -37,7 +38,7 @@ class Extraction(Struct):
     dual: Dual
     live: Bytes  # laid out as the unaries
     counts: Ints32  # of each node's live labels
-    trial: Ints32  # a labelling
+    trial: Ints32  # the incumbent's labels, until `start` sets them to each node's first live label
     largest_message: float  # any messages keep the energy; huge ones would cost digits
     constant: Ints  # a running sum
     rounded: float  # the part of it that went through sums with other costs
@@ -45,18 +46,17 @@ class Extraction(Struct):
     helpers: int
     ends: int
     entries: int
-    largest: int
     too_wide: int  # a node to split before the problem can be made, or NONE
     roughest: int  # a node with a choice, at the largest cost; or NONE
     roughest_cost: float
     next_factor: int
-    offsets: Ints32
+    restriction: Restriction  # variable i is node i
     row: Floats
 
 
 @entry
 def mark_live(dual: Dual, gap: float, live: Bytes) -> None:
-    """A label lives unless its belief alone is more than `gap` above its node's height."""
+    """Write into `live` (labels,) whether each label's belief is at most `gap` above its node's height."""
     graph = dual.graph
     for node in range(graph.node_count):
         belief, at = load_belief(dual, node), graph.nodes[node].at
@@ -70,6 +70,7 @@ def mark_live(dual: Dual, gap: float, live: Bytes) -> None:
 
 
 def measure(dual: Dual, live: Bytes, labels: Ints32, largest_message: float) -> Extraction:
+    """Count the room that the problem needs. If it is too large, `too_wide` names a node to split."""
     extraction = Extraction(
         dual=dual,
         live=live,
@@ -85,12 +86,13 @@ def measure(dual: Dual, live: Bytes, labels: Ints32, largest_message: float) -> 
 
 
 def start(extraction: Extraction) -> Subproblem:
-    """A problem with a variable for each node, to pass to `add_factors` until that returns True."""
+    """Return a problem with a variable for each node. Pass it to `add_factors` until that returns True."""
     variables = len(extraction.counts) + extraction.helpers
     problem = new_problem(
         variables, extraction.labels + 2 * extraction.helpers, extraction.ends, extraction.entries + 1
     )
-    extraction.offsets = np.empty(extraction.largest, np.int32)
+    extraction.restriction = restriction = new_restriction(extraction.dual.graph)
+    restriction.problem, restriction.variable_of = problem, np.arange(1, len(extraction.counts) + 1, dtype=np.int32)
     _add_nodes(extraction, problem)
     return problem
 
@@ -145,7 +147,7 @@ def _measure(extraction: Extraction) -> None:
     if must_split or total > tuning.EXACT_MOST_ENTRIES:
         extraction.too_wide = node_to_split
     else:
-        extraction.too_wide, extraction.entries, extraction.largest = NONE, int(total), int(widest) + 1
+        extraction.too_wide, extraction.entries = NONE, int(total)
 
 
 @entry
@@ -161,11 +163,13 @@ def _add_nodes(extraction: Extraction, problem: Subproblem) -> None:
                 if label == extraction.trial[node]:
                     problem.variables[node].choice = at - problem.variables[node].at
                 at += 1
+        extraction.trial[node] = labels_of(problem, node)[0]
         _settle_row(extraction, costs_of(problem, node), node)
 
 
 @kernel
 def _settle_row(extraction: Extraction, row: Floats, node: int) -> None:
+    """Move the lowest entry of `row` (any length) into the constant, and note `node` if the rest is the largest."""
     add_term(extraction.constant, take_out_lowest(row), 1)
     size = highest(where(row < math.inf, row, 0))
     if len(row) > 1 and size >= extraction.roughest_cost:
@@ -174,6 +178,7 @@ def _settle_row(extraction: Extraction, row: Floats, node: int) -> None:
 
 @entry
 def add_factors(extraction: Extraction, problem: Subproblem, work: int) -> bool:
+    """Add terms for about this much work, and return whether every factor has one."""
     graph = extraction.dual.graph
     while extraction.next_factor < graph.factor_count:
         if work < 0:
@@ -183,9 +188,11 @@ def add_factors(extraction: Extraction, problem: Subproblem, work: int) -> bool:
         if not _is_off(graph, factor):
             entries, before = _entries_of(extraction, factor), problem.table_size
             if _is_chained(graph, factor, entries):
-                _add_chain(extraction, problem, factor)
+                add_chain(graph, problem, factor)
+                first = graph.slots[graph.factors[factor].first_slot].node
+                _settle_row(extraction, costs_of(problem, problem.size - 1), first)
             else:
-                _add_table(extraction, problem, factor, span(problem.tables, problem.table_size, int(entries)))
+                _add_table(extraction, problem, factor)
             work -= (10 + problem.table_size - before) * (2 + graph.factors[factor].order)
     for variable in range(problem.size):
         low = take_out_lowest(costs_of(problem, variable))
@@ -195,36 +202,9 @@ def add_factors(extraction: Extraction, problem: Subproblem, work: int) -> bool:
 
 
 @inline
-def _labels_of(problem: Subproblem, variable: int) -> Ints32:
-    return span(problem.labels, problem.variables[variable].at, problem.variables[variable].count)
-
-
-@inline
-def _add_table(extraction: Extraction, problem: Subproblem, factor: int, table: Floats) -> None:
-    graph, order, free = extraction.dual.graph, 0, NONE
-    record = graph.factors[factor]
-    last = record.first_slot + record.order - 1
-    if has_table(graph, factor):
-        offsets, filled, stride = extraction.offsets, 1, 1
-        offsets[0] = 0
-        for slot in range(last, record.first_slot - 1, -1):
-            filled = spread_labels(offsets, filled, _labels_of(problem, graph.slots[slot].node), stride)
-            stride *= graph.slots[slot].count
-        source = span(graph.tables, graph.potentials[record.potential].at, stride)
-        for index in range(filled):
-            table[index] = record.weight * source[offsets[index]]
-    else:
-        for index in range(len(table)):
-            rest = index
-            for slot in range(last, record.first_slot - 1, -1):
-                labels = _labels_of(problem, graph.slots[slot].node)
-                extraction.trial[graph.slots[slot].node], rest = labels[rest % len(labels)], rest // len(labels)
-            table[index] = factor_cost(graph, factor, extraction.trial)
-    for slot in slots_of(graph, factor):
-        if extraction.counts[graph.slots[slot].node] > 1:
-            free = graph.slots[slot].node
-            stage_end(problem, order, free)
-            order += 1
+def _add_table(extraction: Extraction, problem: Subproblem, factor: int) -> None:
+    order, table = stage_factor(extraction.restriction, extraction.trial, factor)
+    free = extraction.restriction.axes[order - 1].node if order else NONE
     _settle_row(extraction, table, free)
     if order == 1:
         costs_of(problem, free)[:] = costs_of(problem, free) + table
@@ -235,10 +215,11 @@ def _add_table(extraction: Extraction, problem: Subproblem, factor: int, table: 
 
 @kernel
 def _add_messages(extraction: Extraction, problem: Subproblem, factor: int, table: Floats) -> None:
+    """Reparameterize the term's `table` (entries,) and its variables' costs by the engine's messages."""
     graph, stride, most = extraction.dual.graph, len(table), extraction.largest_message
     for slot in slots_of(graph, factor):
         node, message = graph.slots[slot].node, message_at(extraction.dual, slot)
-        labels, costs = _labels_of(problem, node), costs_of(problem, node)
+        labels, costs = labels_of(problem, node), costs_of(problem, node)
         stride //= len(labels)
         if len(message) and len(labels) > 1:
             row = span(extraction.row, 0, len(labels))
@@ -248,30 +229,3 @@ def _add_messages(extraction: Extraction, problem: Subproblem, factor: int, tabl
             add_along(table, stride, row)
             costs[:] = costs - row
     add_term(extraction.constant, take_out_lowest(table), 1)
-
-
-@kernel
-def _add_chain(extraction: Extraction, problem: Subproblem, factor: int) -> None:
-    """A helper for each node of a Potts factor says whether any up to it differs from the first."""
-    graph = extraction.dual.graph
-    record = graph.factors[factor]
-    first = graph.slots[record.first_slot].node
-    for slot in slots_of(graph, factor):
-        helper, node = problem.size, graph.slots[slot].node
-        start_variable(problem, NONE, 2)
-        costs = costs_of(problem, helper)
-        costs[0], costs[1] = 0.0, math.inf if node == first else 0.0
-        if node != first:
-            at = problem.table_size
-            for label in _labels_of(problem, first):
-                for other in _labels_of(problem, node):
-                    for flags in range(4):
-                        problem.tables[at] = 0.0 if flags % 2 == int(flags > 1 or label != other) else math.inf
-                        at += 1
-            stage_end(problem, 0, first)
-            stage_end(problem, 1, node)
-            stage_end(problem, 2, helper - 1)
-            stage_end(problem, 3, helper)
-            keep_term(problem, 4, at - problem.table_size)
-    costs_of(problem, problem.size - 1)[1] = record.weight
-    _settle_row(extraction, costs_of(problem, problem.size - 1), first)

@@ -85,6 +85,11 @@ def start_variable(problem: Subproblem, node: int, count: int) -> None:
 
 
 @inline
+def labels_of(problem: Subproblem, variable: int) -> Ints32:
+    return span(problem.labels, problem.variables[variable].at, problem.variables[variable].count)
+
+
+@inline
 def costs_of(problem: Subproblem, variable: int) -> Floats:
     return span(problem.costs, problem.variables[variable].at, problem.variables[variable].count)
 

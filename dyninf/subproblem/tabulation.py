@@ -4,34 +4,21 @@ import math
 
 from dyninf._jit import Floats, Ints32, chain, entry, highest, inline, kernel, lowest, minimum, span, where
 from dyninf.model.graph import NONE, Graph, node_cost, other_slot, slots_of
-from dyninf.model.potentials import factor_cost, has_table, is_potts
-from dyninf.subproblem.problem import (
-    Subproblem,
-    cost_of_choices,
-    costs_of,
-    keep_term,
-    stage_end,
-    start_variable,
-    table_of,
-)
-from dyninf.subproblem.restriction import Restriction
+from dyninf.model.potentials import has_table, is_potts
+from dyninf.subproblem.problem import Subproblem, cost_of_choices, costs_of, keep_term, labels_of, stage_end, table_of
+from dyninf.subproblem.restriction import Restriction, free_variable, stage_factor
+from dyninf.subproblem.wide_potts import add_agreement
 
 _LARGEST_FORMULA_TERM = 2**12  # entries made for a factor that has no table of its own
 _HEADROOM = 2.0**20  # costs are capped at this many times what the move could gain
 
 
 @inline
-def _free_variable(move: Restriction, slot: int) -> int:
-    variable = move.variable_of[move.graph.slots[slot].node] - 1
-    return int(variable) if variable >= 0 and move.problem.variables[variable].count > 1 else NONE
-
-
-@inline
 def _leads(move: Restriction, own_slot: int) -> bool:
-    """Whether this is its factor's first slot with a free variable, so that each factor counts once."""
+    """Tell whether this is its factor's first slot with a free variable, so that each factor counts once."""
     graph = move.graph
     for slot in range(graph.factors[graph.slots[own_slot].factor].first_slot, own_slot):
-        if _free_variable(move, slot) != NONE:
+        if free_variable(move, slot) != NONE:
             return False
     return True
 
@@ -46,7 +33,7 @@ def _narrow(move: Restriction, factor: int) -> None:
     """Fix some variables of a factor that is too wide to tabulate, and that no helper can stand for."""
     record, order, entries = move.graph.factors[factor], 0, 1
     for position in range(record.order):
-        variable = _free_variable(move, record.first_slot + (position + move.rotation) % record.order)
+        variable = free_variable(move, record.first_slot + (position + move.rotation) % record.order)
         if variable != NONE:
             if order >= 2 and entries * move.problem.variables[variable].count > _LARGEST_FORMULA_TERM:
                 move.problem.variables[variable].count = 1
@@ -57,10 +44,10 @@ def _narrow(move: Restriction, factor: int) -> None:
 
 @kernel
 def _measure_term(move: Restriction, factor: int) -> tuple[int, int]:
-    """Its free variables and its entries; 0 entries for a Potts factor that gets helpers."""
+    """Return the order and the entries of a factor's term. A Potts factor that gets helpers has 0 entries."""
     graph, order, entries = move.graph, 0, 1
     for slot in slots_of(graph, factor):
-        variable = _free_variable(move, slot)
+        variable = free_variable(move, slot)
         if variable != NONE:
             order, entries = order + 1, entries * move.problem.variables[variable].count
             if order > 2 and entries > _LARGEST_FORMULA_TERM and _takes_helpers(graph, factor):
@@ -70,7 +57,7 @@ def _measure_term(move: Restriction, factor: int) -> tuple[int, int]:
 
 @entry
 def tabulate(move: Restriction, trial: Ints32) -> bool:
-    """Price the candidates. False if there is no room: call `fit_restriction`, and this again.
+    """Price the candidates. If there is no room, return False: call `fit_restriction`, and then this again.
 
     `trial` (nodes,) is the labelling. It is written to, and restored.
     """
@@ -85,7 +72,7 @@ def tabulate(move: Restriction, trial: Ints32) -> bool:
     for variable in variables:
         for slot in chain(graph.slots, graph.nodes[variable.node].first_link):
             if _is_potts_pair(move, slot):
-                other = _free_variable(move, other_slot(graph, graph.slots[slot].factor, slot))
+                other = free_variable(move, other_slot(graph, graph.slots[slot].factor, slot))
                 if other != NONE and variable.at < problem.variables[other].at:
                     ends, entries = ends + 2, entries + variable.count * problem.variables[other].count
             elif variable.count > 1 and _leads(move, slot):
@@ -112,8 +99,8 @@ def tabulate(move: Restriction, trial: Ints32) -> bool:
                 if graph.factors[factor].order <= 2 or _measure_term(move, factor)[1]:
                     _add_table(move, trial, factor)
                 else:
-                    for label in span(problem.labels, variable.at, variable.count):
-                        _add_agreement(move, trial, factor, label)
+                    for label in labels_of(problem, index):
+                        add_agreement(move, trial, factor, label)
     _make_finite(problem)
     return True
 
@@ -122,31 +109,19 @@ def tabulate(move: Restriction, trial: Ints32) -> bool:
 def _candidates_in(move: Restriction, own_slot: int) -> int:
     graph, count = move.graph, 0
     for slot in slots_of(graph, graph.slots[own_slot].factor):
-        variable = _free_variable(move, slot)
+        variable = free_variable(move, slot)
         count += move.problem.variables[variable].count if variable != NONE else 0
     return count
 
 
 @inline
 def _add_table(move: Restriction, trial: Ints32, factor: int) -> None:
-    graph, problem, order, entries = move.graph, move.problem, 0, 1
-    for slot in slots_of(graph, factor):
-        free = _free_variable(move, slot)
-        if free != NONE:
-            stage_end(problem, order, free)
-            order, entries = order + 1, entries * problem.variables[free].count
-    table, varies = span(problem.tables, problem.table_size, entries), False
-    for index in range(entries):  # an odometer, which ends back at the given labels
-        table[index] = factor_cost(graph, factor, trial)
-        varies |= table[index] != table[0]
-        for position in range(order - 1, -1, -1):
-            variable = problem.variables[problem.ends[problem.end_count + position].variable]
-            variable.choice = variable.choice + 1 if variable.choice + 1 < variable.count else 0
-            trial[variable.node] = problem.labels[variable.at + variable.choice]
-            if variable.choice:
-                break
+    problem, (order, table) = move.problem, stage_factor(move, trial, factor)
+    varies = False
+    for cost in table:
+        varies |= cost != table[0]
     if varies and order > 1:
-        keep_term(problem, order, entries)
+        keep_term(problem, order, len(table))
     elif varies:
         costs = costs_of(problem, problem.ends[problem.end_count].variable)
         costs[:] = costs + table
@@ -160,51 +135,26 @@ def _is_potts_pair(move: Restriction, slot: int) -> bool:
 
 @inline
 def _add_potts_pair(move: Restriction, trial: Ints32, variable: int, own_slot: int) -> None:
-    """What `_add_table` would do, without its odometer: the common case."""
+    """Do what `_add_table` would, but faster, since Potts pairs are the common case."""
     graph, problem = move.graph, move.problem
     own = problem.variables[variable]
     factor = graph.slots[own_slot].factor
     weight, slot = graph.factors[factor].weight, other_slot(graph, factor, own_slot)
-    other = _free_variable(move, slot)
+    other = free_variable(move, slot)
     if other == NONE:
         given = trial[graph.slots[slot].node]
         for at in range(own.at, own.at + own.count):
             problem.costs[at] += weight * (problem.labels[at] != given)
     elif variable < other:
         at, matches = problem.table_size, 0
-        for label in span(problem.labels, own.at, own.count):
-            for given in span(problem.labels, problem.variables[other].at, problem.variables[other].count):
+        for label in labels_of(problem, variable):
+            for given in labels_of(problem, other):
                 problem.tables[at] = weight * (label != given)
                 at, matches = at + 1, matches + (label == given)
         if matches and weight:
             stage_end(problem, 0, variable)
             stage_end(problem, 1, other)
             keep_term(problem, 2, at - problem.table_size)
-
-
-@kernel
-def _add_agreement(move: Restriction, trial: Ints32, factor: int, label: int) -> None:
-    """A helper variable that earns a Potts factor's weight if it says, rightly, that all take `label`."""
-    graph, problem = move.graph, move.problem
-    weight, helper, says_so = graph.factors[factor].weight, problem.size, 0
-    for slot in slots_of(graph, factor):
-        if trial[graph.slots[slot].node] != label:
-            says_so = 1
-            if _free_variable(move, slot) == NONE:
-                return
-    start_variable(problem, NONE, 2)
-    costs_of(problem, helper)[says_so], costs_of(problem, helper)[1 - says_so] = 0.0, weight
-    for slot in slots_of(graph, factor):
-        free = _free_variable(move, slot)
-        if free != NONE:
-            at, count = problem.variables[free].at, problem.variables[free].count
-            table = span(problem.tables, problem.table_size, 2 * count)
-            table[:] = 0
-            for choice in range(count):
-                table[says_so * count + choice] = weight if problem.labels[at + choice] != label else 0.0
-            stage_end(problem, 0, helper)
-            stage_end(problem, 1, free)
-            keep_term(problem, 2, 2 * count)
 
 
 @inline
