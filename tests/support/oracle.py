@@ -13,6 +13,7 @@ FORMULAS = {
     "TruncatedLinear": lambda labels, cap: np.minimum(abs(labels[0] - labels[1]), cap),
     "TruncatedQuadratic": lambda labels, cap: np.minimum((labels[0] - labels[1]) ** 2, cap),
     "Table": lambda labels, costs: costs,
+    "Compiled": lambda labels, function, parameters, lowest: np.apply_along_axis(function, 0, labels, parameters),
 }
 
 
