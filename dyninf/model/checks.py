@@ -1,4 +1,4 @@
-"""The door: every argument becomes a clean flat array here, or raises ValueError saying why not."""
+"""Validation: every argument becomes a clean flat array here, or raises a ValueError that says why not."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ def require(name: str, values: Row, valid: Row, reason: str) -> None:
 
 
 def has_masked(values: Any) -> bool:
-    """Whether `values` is a masked array with a masked entry, or nested lists that hold one."""
+    """Tell whether `values` is a masked array with a masked entry, or nested lists that hold one."""
     if not isinstance(values, list | tuple):
         return isinstance(values, np.ndarray) and type(values) is not np.ndarray and np.ma.is_masked(values)
     kinds = set(map(type, values))
@@ -33,13 +33,13 @@ def has_masked(values: Any) -> bool:
 
 
 def refuse_masked(name: str, values: Any) -> None:
-    """NumPy would drop the mask, and hand over whatever lies under it."""
+    """Refuse masked entries, because NumPy would drop the mask and hand over whatever lies under it."""
     if has_masked(values):
         raise ValueError(f"{name} has masked entries: leave them out, or give them a value with .filled(value)")
 
 
 def refuse_shuffled(name: str, values: Any) -> None:
-    """For an argument with an entry for each id. A pandas index may say that they are in another order."""
+    """Refuse an argument with an entry for each id if its pandas index says that they are in another order."""
     if hasattr(values, "iloc") and (index := np.asarray(values.index)).dtype.kind in "iu":
         ids = np.arange(len(index))
         if (index != ids).any() and (np.sort(index) == ids).all():
@@ -63,7 +63,7 @@ def as_numbers(name: str, values: Any) -> Row:
 
 
 def is_ragged(values: Any) -> bool:
-    """Whether `values` is a sequence of arrays of unequal shapes."""
+    """Tell whether `values` is a sequence of arrays of unequal shapes."""
     if isinstance(values, np.ndarray):
         return values.dtype == object and values.ndim == 1
     try:
@@ -81,7 +81,7 @@ def _first_outside(values: Ints, stop: int) -> int:
 
 
 def as_indices(name: str, values: Any, stop: int, what: str) -> Ints:
-    """Contiguous int64 in the shape given, each in ``range(stop)``. Only labels may be booleans, for 0 and 1."""
+    """Return contiguous int64 in the shape given, each in ``range(stop)``. Only labels may be booleans."""
     array = given = as_numbers(name, values)
     if array.dtype.kind == "b" and what != "labels":
         raise ValueError(f"{name} holds booleans, but must hold {what} as whole numbers")
@@ -95,7 +95,7 @@ def as_indices(name: str, values: Any, stop: int, what: str) -> Ints:
 
 
 def _refuse_lookalikes(name: str, values: Any, array: Row, shape: tuple[int, ...]) -> None:
-    """On a grid, what NumPy users write for coordinates or a mask would silently pass as ids."""
+    """Refuse what looks like coordinates or a mask on a grid, which would silently pass as ids."""
     if isinstance(values, tuple) and len(values) == len(shape):
         raise ValueError(f"{name} is a tuple: pass a list of ids, or np.ravel_multi_index({name}, {shape})")
     if array.shape == shape and array.size > 4 and not ((array > array.min()) & (array < array.max())).any():
@@ -103,7 +103,7 @@ def _refuse_lookalikes(name: str, values: Any, array: Row, shape: tuple[int, ...
 
 
 def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
-    """Ids out of ``prod(shape)``, given as integers, as a slice, or as a mask (flat or in `shape`)."""
+    """Return ids out of ``prod(shape)``, given as integers, as a slice, or as a mask (flat or in `shape`)."""
     count = math.prod(shape)
     if values is None or isinstance(values, slice):
         return np.arange(*(values or slice(None)).indices(count))
@@ -119,7 +119,7 @@ def as_selection(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
 
 
 def broadcast(name: str, values: Row, shape: tuple[int, ...]) -> Row:
-    """`values` as one flat entry for each position of `shape`."""
+    """Return `values` as one flat entry for each position of `shape`."""
     if values.shape == shape or values.shape == (math.prod(shape),):
         return values.reshape(-1)
     try:
@@ -129,14 +129,14 @@ def broadcast(name: str, values: Row, shape: tuple[int, ...]) -> Row:
 
 
 def is_mask(name: str, values: Any) -> bool:
-    """Whether `values` is booleans: an array of them, or rows of unequal lengths."""
+    """Tell whether `values` is booleans: an array of them, or rows of unequal lengths."""
     has_rows = isinstance(values, list | tuple) and len(values) > 0 and np.ndim(values[0]) > 0
     rows = values if has_rows or (isinstance(values, np.ndarray) and is_ragged(values)) else [values]
     return all(as_numbers(name, row).dtype.kind == "b" for row in rows)
 
 
 def as_labels(name: str, values: Any, nodes: Ints, counts: Row) -> Ints:
-    """One flat label for each of `nodes`, whose label counts are the flat `counts`."""
+    """Return one flat label for each of `nodes`, whose label counts are the flat `counts`."""
     array = as_indices(name, values, 2**31 - 1, "labels")
     labels = broadcast(name, array, nodes.shape)
     if (outside := labels >= counts).any():
@@ -148,7 +148,7 @@ def as_labels(name: str, values: Any, nodes: Ints, counts: Row) -> Ints:
 
 @entry
 def _first_invalid(values: Floats, highest_allowed: float) -> int:
-    """The first entry that is neither within the limit nor equal to `highest_allowed`."""
+    """Return the first index in `values` (n,) of a number beyond the limit, other than `highest_allowed`, or -1."""
     if highest(where(abs(values) <= MAX_COST, 0, where(values == highest_allowed, 0, 1))) > 0:
         for index in range(len(values)):
             if not (abs(values[index]) <= MAX_COST or values[index] == highest_allowed):
@@ -162,7 +162,7 @@ def largest_finite(values: Floats) -> float:
 
 
 def as_floats(name: str, values: Any) -> Floats:
-    """Contiguous float64 in the shape given, with no check of the values."""
+    """Return contiguous float64 in the shape given, with no check of the values."""
     return np.asarray(as_numbers(name, values), np.float64, order="C")
 
 
@@ -181,7 +181,7 @@ def as_weights(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
 
 
 def as_ragged_costs(name: str, arrays: Any) -> Floats:
-    """The entries of all `arrays`, end to end."""
+    """Return the entries of all `arrays`, end to end."""
     refuse_masked(name, arrays)
     try:
         return as_costs(name, np.concatenate(arrays, axis=None))
@@ -192,7 +192,7 @@ def as_ragged_costs(name: str, arrays: Any) -> Floats:
 
 
 def as_cost_rows(name: str, values: Any) -> tuple[Floats, Ints]:
-    """Flat costs and the length of each row, from an (n, K) array or n rows of any lengths."""
+    """Return flat costs and the length of each row, from an (n, K) array or n rows of any lengths."""
     if not is_ragged(values):
         costs = as_costs(name, values)
         if costs.ndim != 2 and costs.shape != (0,):
@@ -206,7 +206,7 @@ def as_cost_rows(name: str, values: Any) -> tuple[Floats, Ints]:
 
 
 def _one_float(name: str, value: Any) -> float:
-    """NaN if `value` holds more than one, or a boolean: `time_limit=False` does not mean 0 seconds."""
+    """Return the number, or NaN for an array or a boolean: `time_limit=False` does not mean 0 seconds."""
     if isinstance(value, float) or (type(value) is int and abs(value) < 2**63):
         return float(value)
     number = as_numbers(name, value)
@@ -214,7 +214,7 @@ def _one_float(name: str, value: Any) -> float:
 
 
 def as_option(name: str, value: Any) -> float:
-    """A number that is 0 or more, and may be infinite."""
+    """Return a number that is 0 or more, and may be infinite."""
     if not (number := _one_float(name, value)) >= 0:
         raise ValueError(f"{name} is {value!r}: it must be one number, 0 or more")
     return number

@@ -233,7 +233,7 @@ def _link_slot(graph: Graph, slot: int) -> None:
 
 @entry
 def _link_factors(graph: Graph, ids: Ints, orders: Ints, scope_nodes: Ints, weights: Floats, potentials: Ints) -> None:
-    """`scope_nodes` holds the scopes end to end, and the other arrays are (factors,). NONE adds a removed factor."""
+    """Add factors, as removed ones where `potentials` is NONE. Only `scope_nodes` (slots,) is not (factors,)."""
     read = 0
     for index in range(len(ids)):
         factor, first_message = ids[index], graph.message_size
@@ -298,7 +298,7 @@ def _replace_records(graph: Graph, factors: Ints, records: Records) -> None:
 
 
 def remove_factors(graph: Graph, factors: Ints) -> None:
-    """Each id becomes a factor of order 0 and cost 0, which no kernel needs to tell apart."""
+    """Make each id a factor of order 0 and cost 0, which no kernel needs to tell apart."""
     factors = np.unique(factors)
     records = graph.factors[factors]
     nodes = np.unique(graph.slots["node"][ranges(records["first_slot"], records["order"])]).astype(np.int64)

@@ -20,6 +20,7 @@ _POTTS = SWITCHED_OFF = potts.POTTS.number  # a factor of weight 0 acts as Potts
 
 
 def kind_numbered(number: int) -> Kind:
+    """Return the kind with this number. Packing and loading ask this, so no kernel meets an unknown one."""
     if not 0 <= number < len(KINDS) or KINDS[number].number != number:
         raise ValueError(f"there is no kind of potential with the number {number}")
     return KINDS[number]

@@ -51,6 +51,7 @@ class Table(Potential):
 
 @entry
 def _all_have(shape: Ints, orders: Ints, label_counts: Ints) -> bool:
+    """Tell whether all factors have this `shape` (order,), given `orders` (factors,) and `label_counts` (slots,)."""
     for factor in range(len(orders)):
         if orders[factor] != len(shape):
             return False
