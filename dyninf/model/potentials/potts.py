@@ -69,7 +69,7 @@ def _min_marginal(graph: Graph, factor: int, incoming: Floats, slot: int, target
             agreeing = span(agreeing, 0, min(len(agreeing), len(source)))
             agreeing[:] = agreeing + span(source, 0, len(agreeing))
             free += lowest(source)
-            if weight < 0:
+            if weight < 0 and free < math.inf:
                 best = argmin(source)
                 dissent = min(dissent, lowest_but(source, best) - source[best])
                 unanimous = best if unanimous == NONE or unanimous == best else len(target)
