@@ -29,7 +29,7 @@ def slope(labels, parameters):
 
 
 pairs = st.lists(st.integers(1, 5) | st.integers(33, 40), min_size=2, max_size=2)
-shapes = pairs | st.lists(st.integers(1, 4), min_size=1, max_size=4)
+shapes = st.sampled_from([3, 2, 4, 1]).flatmap(lambda order: st.tuples(*[strategies.label_counts] * order)) | pairs
 caps = st.tuples(st.sampled_from([2, 0, 1.5, 30, np.inf]))
 
 # For each kind: its shapes, and the arguments of its class for one shape and palette.
@@ -153,7 +153,8 @@ def test_a_kind_agrees_with_its_dense_table(kind, data):
     assert abs(dense[np.isfinite(dense)]).max(initial=0) <= abs(example.weight) * record["magnitude"][0]
     dead = [np.where(example.rng.random(count) < 0.4, np.inf, 0) for count in dense.shape]
     costs = [example.rng.normal(0, 3, count) for count in dense.shape]
-    for rows in costs, dead, list(map(np.add, costs, dead)):  # the second is propagation
+    agreeing = [0.1 * np.arange(count) for count in dense.shape]
+    for rows in costs, dead, agreeing, list(map(np.add, costs, dead)):  # `dead` alone is propagation
         check_min_marginals(example, rows)
     if dense.ndim == 2:
         check_pair(example, kind)
