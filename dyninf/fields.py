@@ -80,6 +80,10 @@ class Field:
         return hasattr(self.type, "__metadata__")
 
     @property
+    def dtype(self) -> Any:
+        return self.type.__metadata__[0]
+
+    @property
     def is_undone(self) -> bool:
         return self.lifetime in (Lifetime.LASTING, Lifetime.DERIVED)
 
@@ -91,7 +95,7 @@ class Field:
     def in_use(self, state: "State", room: Room) -> slice:
         if self.used:
             return slice(*[getattr(state, name) if name else 0 for name in self.used])
-        return slice(None if self.per is Per.MODEL else self.length(state, room))
+        return slice(0, len(getattr(state, self.name)) if self.per is Per.MODEL else self.length(state, room))
 
 
 def _declaring(lifetime: Lifetime) -> Callable[..., Any]:
@@ -173,7 +177,7 @@ def copy_of(state: AnyState, room: Room, is_copied: Callable[[Field], bool] | No
         for name in source.nested:
             setattr(target, name, copy(getattr(source, name)))
         for name, field in source.fields.items():
-            value, used = getattr(source, name), field.in_use(source, room)
+            value, used = getattr(source, name), field.in_use(source, room) if field.is_array else None
             is_copy = is_copied(field) if is_copied else field.lifetime is not Lifetime.SCRATCH
             if field.lifetime is Lifetime.REFERENCE:
                 setattr(target, name, copies[id(value)])

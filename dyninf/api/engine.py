@@ -330,13 +330,13 @@ class Engine(EngineState):
         return self.copy()
 
     @exclusive
-    def __getstate__(self) -> Any:
-        self._gather_state()
-        return self._core, self._pool.count, self._log.published(), self._grid_shape, self._edge_count
+    def __getstate__(self) -> tuple[int, dict[str, Any], dict[str, Any]]:
+        """A pickle holds a snapshot's contents, so that later versions can read it, and any attributes of the user's."""
+        return snapshot.VERSION, self._contents(), {name: v for name, v in vars(self).items() if name[0] != "_"}
 
-    def __setstate__(self, state: Any) -> None:
-        self._start(*state[:3])
-        self._grid_shape, self._edge_count = state[3:]
+    def __setstate__(self, state: tuple[int, dict[str, Any], dict[str, Any]]) -> None:
+        self._restore(*state[:2])
+        vars(self).update(state[2])
 
     def _unshare_tables(self, copy: GraphView) -> None:
         if self._core.trail.epoch:  # a rollback frees tables for overwriting

@@ -33,7 +33,7 @@ _VALID_EFFORTS |= dict.fromkeys(("rounds", "sweeps", "idle"), (0, 2**14))
 
 
 class ActiveSet(State):
-    tail: int = lasting(valid=(0, lambda core: 8 * core.graph.node_count + 99))
+    tail: int = lasting(valid=(0, 2**31 - 1))
     head: int = lasting(valid=(0, lambda core: core.active.tail))
     turn_end: int = lasting(valid=(0, lambda core: core.active.tail))  # later entries have had this turn
     queue: Ints32 = lasting(  # an entry counts only while it matches its node's ticket

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -130,3 +131,14 @@ def test_a_snapshot_replaces_a_snapshot_but_not_a_model(tmp_path):
         engine.clamp(0, label)
         engine.save(tmp_path / "snapshot.uai")
     assert dyninf.Engine.load(tmp_path / "snapshot.uai").solve().labels_at(0) == 2
+
+
+def test_a_queue_that_grew_in_a_branch_can_still_be_stored():
+    engine = dyninf.Engine(examples.odd_cycle().model(), schedule="mplp")
+    with engine.branch():
+        engine.add_nodes(np.zeros((1000, 2)))
+    for step in range(60):
+        engine.set_unaries(0, [step % 2, 0.5])
+        engine.solve(callback=checks.stop_after(1))
+    assert engine._core.active.tail > 8 * engine.n_nodes + 99
+    checks.check_same_state(pickle.loads(pickle.dumps(engine)), engine)

@@ -120,6 +120,7 @@ if __name__ == "__main__":
     folder.mkdir()
     for recipe in MODELS:
         (folder / f"{recipe.__name__}.xz").write_bytes(lzma.compress(pickle.dumps(recipe())))
+    (folder / "pickled_engine.xz").write_bytes(lzma.compress(pickle.dumps(cut_short())))
     for recipe in ENGINES:
         path = folder / f"{recipe.__name__}.xz"
         recipe().save(path)

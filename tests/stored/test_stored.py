@@ -67,3 +67,18 @@ def test_a_snapshot_opens_warm_and_goes_on(folder, recipe, tmp_path):
         engine.release(0)
         engine.add_to_unaries(1, np.arange(engine.label_counts[1]))
     assert loaded.solve(exact=True).energy == pytest.approx(fresh.solve(exact=True).energy)
+
+
+@pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.name)
+def test_a_pickled_engine_opens_from_format_2_on(folder):
+    loaded, fresh = pickle.loads(lzma.decompress((folder / "pickled_engine.xz").read_bytes())), recipes.cut_short()
+    check_same_costs(loaded, fresh)
+    assert loaded.messages().any()
+    assert loaded.solve(exact=True).energy == pytest.approx(fresh.solve(exact=True).energy)
+
+
+def test_what_a_snapshot_holds_changes_only_with_its_version(tmp_path):
+    (tmp_path / "old").write_bytes(stored(FOLDERS[-1], recipes.unsolved))
+    recipes.unsolved().save(tmp_path / "new")
+    old, new = ((version, sorted(contents)) for version, contents in map(read_container, sorted(tmp_path.iterdir())))
+    assert old == new

@@ -66,9 +66,6 @@ class Trail(Struct):
         """The checkpoints of the marks, oldest first."""
         return []
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Trail, ()
-
 
 _ANY, _COUNT = (-math.inf, math.inf), (0, 2**62)
 

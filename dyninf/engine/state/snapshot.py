@@ -72,6 +72,10 @@ def _from_format_1(old: Contents) -> Contents:
 
 def core_from(contents: Contents, version: int, published: Ints) -> Core:
     """Return the core that was stored. `published` (at most one for each node) holds the labels of its last result."""
+    if version > VERSION:
+        raise ValueError(
+            f"this engine was stored in format {version}, but this dyninf reads up to {VERSION}: upgrade it"
+        )
     contents = _from_format_1(contents) if version == 1 else contents
     graph = graph_from(contents)
     contents.floats("dual.messages", graph.message_size, finite=True)  # before any room is made for them
@@ -85,9 +89,10 @@ def core_from(contents: Contents, version: int, published: Ints) -> Core:
             setattr(state, field.name, contents.checked(name, field.type, (), *limits))
             continue
         used = field.in_use(state, room)
-        state.reserve(field.name, used.stop or 0)
-        array = (getattr(state, field.name)[column] if column else getattr(state, field.name))[used]
-        array[:] = contents.checked(name, float if array.dtype.kind == "f" else int, array.shape, *limits)
+        is_float = (field.dtype[column] if column else field.dtype).kind == "f"
+        values = contents.checked(name, float if is_float else int, (used.stop - used.start,), *limits)
+        state.reserve(field.name, used.stop)
+        (getattr(state, field.name)[column] if column else getattr(state, field.name))[used] = values
     tickets = core.active.efforts["ticket"][: graph.node_count]
     awake = np.flatnonzero(tickets)
     require_fit((tickets[awake] > core.active.head) & (core.active.queue[tickets[awake] - 1] == awake), "the tickets")

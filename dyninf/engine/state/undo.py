@@ -55,7 +55,7 @@ def _list_undone() -> list[_Undone]:
             if field.used:
                 start, stop = (f"core.{path}{name}" if name else 0 for name in field.used)
                 source = f"span({source}, {start}, {stop} - {start})"
-            item_size = field.type.__metadata__[0].itemsize
+            item_size = field.dtype.itemsize
             listed.append(_Undone(source, field.per, item_size, field.width and path + field.width))
     listed += [_Undone("core.trail.node_epochs", Per.NODE, 8), _Undone("core.trail.factor_epochs", Per.FACTOR, 8)]
     return sorted(listed, key=lambda undone: undone.per)
