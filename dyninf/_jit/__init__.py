@@ -11,35 +11,3 @@ from dyninf._jit.formulas import argmin, highest, lowest, maximum, minimum, ramp
 from dyninf._jit.memory import as_bytes, copy_bytes, in_registers
 from dyninf._jit.rows import Bytes, Floats, Floats32, Ints, Ints32, Records, Row, chain, span
 from dyninf._jit.structs import Struct
-
-__all__ = [
-    "Bytes",
-    "Callback",
-    "Callbacks",
-    "Floats",
-    "Floats32",
-    "Ints",
-    "Ints32",
-    "Records",
-    "Row",
-    "Struct",
-    "argmin",
-    "as_bytes",
-    "call",
-    "callback_of",
-    "chain",
-    "clock",
-    "copy_bytes",
-    "entry",
-    "highest",
-    "in_registers",
-    "inline",
-    "kernel",
-    "lowest",
-    "maximum",
-    "minimum",
-    "ramp",
-    "span",
-    "stack_row",
-    "where",
-]

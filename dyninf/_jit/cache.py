@@ -56,8 +56,8 @@ def _fingerprint() -> str | None:
 _SOURCES = _fingerprint()
 
 
-def _short_hash(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+def _short_hash(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:20]
 
 
 @functools.cache

@@ -21,7 +21,7 @@ from numba.extending import lower_builtin, models, register_model
 from dyninf._jit.rows import INDEX, Row, RowType, pack, raise_if, typed
 
 _VECTOR_BITS = 512  # LLVM splits a vector that is wider than the machine's
-_LANE = ir.IntType(32)
+_INT32 = ir.IntType(32)
 
 
 def minimum(a: Any, b: Any) -> Row:
@@ -108,26 +108,26 @@ class _Loop:
     def __init__(self, context: Any, builder: Any, length: Any, *operands: Any) -> None:
         self.context, self.builder, self.length = context, builder, length
         self.scalar = _precision(*operands)
-        self.widest = self.lanes = _VECTOR_BITS // self.scalar.bitwidth
+        self.widest = self.width = _VECTOR_BITS // self.scalar.bitwidth
         self.target: Any = None  # the row that is assigned to, if any
         self.start: Any = None
 
     @property
     def vector(self) -> Any:
-        return ir.VectorType(self.context.get_value_type(self.scalar), self.lanes)
+        return ir.VectorType(self.context.get_value_type(self.scalar), self.width)
 
     def run(self, body: Callable[[], None], before_stage: Callable[[], None] = lambda: None) -> None:
         builder, done = self.builder, INDEX(0)
-        for lanes in (self.widest, self.widest // 2, 1):
-            self.lanes = lanes
+        for width in (self.widest, self.widest // 2, 1):
+            self.width = width
             before_stage()
-            stop = builder.and_(self.length, INDEX(-self.lanes))
-            if self.lanes == self.widest // 2:
+            stop = builder.and_(self.length, INDEX(-self.width))
+            if self.width == self.widest // 2:
                 with builder.if_then(builder.icmp_signed("<", done, stop)):
                     self.start = done
                     body()
             else:
-                with cgutils.for_range_slice(builder, done, stop, INDEX(self.lanes)) as (self.start, _):
+                with cgutils.for_range_slice(builder, done, stop, INDEX(self.width)) as (self.start, _):
                     body()
                     latch = builder.block
                 self._keep_plain(latch.terminator)
@@ -137,15 +137,15 @@ class _Loop:
         """These loops run a few times: unrolling or vectorising them again only adds branches."""
         module = self.builder.module
         no_unrolling = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.runtime.disable")])
-        vectorised = module.add_metadata([ir.MetaDataString(module, "llvm.loop.isvectorized"), _LANE(1)])
+        vectorised = module.add_metadata([ir.MetaDataString(module, "llvm.loop.isvectorized"), _INT32(1)])
         loop = ir.MDValue(module, [], name=str(len(module.metadata)))
         loop.operands = (loop, no_unrolling, vectorised)
         back_edge.set_metadata("llvm.loop", loop)
 
     def splat(self, scalar: Any) -> Any:
         empty = self.vector(ir.Undefined)
-        single = self.builder.insert_element(empty, scalar, _LANE(0))
-        return self.builder.shuffle_vector(single, empty, ir.VectorType(_LANE, self.lanes)(None))
+        single = self.builder.insert_element(empty, scalar, _INT32(0))
+        return self.builder.shuffle_vector(single, empty, ir.VectorType(_INT32, self.width)(None))
 
     def _check(self, length: Any, data: Any = None) -> None:
         """Under bounds checks, refuse an operand of another length, or one that the loop overwrites before reading."""
@@ -162,7 +162,7 @@ class _Loop:
             raise_if(self.context, builder, inside, "a target that starts inside an operand")
 
     def _locate(self, row_type: RowType, row: Any) -> tuple[Any, Any]:
-        stored = ir.VectorType(self.context.get_value_type(row_type.dtype), self.lanes)
+        stored = ir.VectorType(self.context.get_value_type(row_type.dtype), self.width)
         address = self.builder.gep(self.builder.extract_value(row, 0), [self.start], inbounds=True)
         return stored, self.builder.bitcast(address, stored.as_pointer())
 
@@ -184,30 +184,28 @@ class _Loop:
             return self.positions()
         operands = [self.evaluate(t, builder.extract_value(value, i)) for i, t in enumerate(numba_type.operands)]
         if numba_type.operation == "abs":
-            name, declared = (
-                f"llvm.fabs.v{self.lanes}f{self.scalar.bitwidth}",
-                ir.FunctionType(self.vector, [self.vector]),
-            )
+            name = f"llvm.fabs.v{self.width}f{self.scalar.bitwidth}"
+            declared = ir.FunctionType(self.vector, [self.vector])
             return builder.call(cgutils.get_or_insert_function(builder.module, declared, name), operands)
         return _EMITTERS[numba_type.operation](builder, *operands)
 
     def positions(self) -> Any:
         first = self.splat(self.builder.sitofp(self.start, self.vector.element))
-        return self.builder.fadd(first, self.vector([float(lane) for lane in range(self.lanes)]))
+        return self.builder.fadd(first, self.vector([float(offset) for offset in range(self.width)]))
 
     def reduce(self, operation: str, identity: float, term: Callable[[], Any]) -> Any:
         builder, combine = self.builder, _EMITTERS[operation]
         running: list[Any] = []  # the accumulator of each stage so far
 
         def fold_to_stage() -> None:
-            folded = builder.load(running[-1]) if running else self.vector([identity] * self.lanes)
-            while (half := folded.type.count // 2) >= self.lanes:
-                halves = (ir.VectorType(_LANE, half)(list(range(first, first + half))) for first in (0, half))
-                folded = combine(builder, *(builder.shuffle_vector(folded, folded, lanes) for lanes in halves))
+            folded = builder.load(running[-1]) if running else self.vector([identity] * self.width)
+            while (half := folded.type.count // 2) >= self.width:
+                halves = (ir.VectorType(_INT32, half)(list(range(first, first + half))) for first in (0, half))
+                folded = combine(builder, *(builder.shuffle_vector(folded, folded, mask) for mask in halves))
             running.append(cgutils.alloca_once_value(builder, folded))
 
         self.run(lambda: builder.store(combine(builder, term(), builder.load(running[-1])), running[-1]), fold_to_stage)
-        return builder.extract_element(builder.load(running[-1]), _LANE(0))
+        return builder.extract_element(builder.load(running[-1]), _INT32(0))
 
 
 _EMITTERS: dict[str, Callable[..., Any]] = {

@@ -71,6 +71,5 @@ def _in_registers(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     _check_range(context, builder, scratch, INDEX(0), count)
     local = cgutils.alloca_once(builder, context.get_value_type(sig.return_type.dtype), _MOST_IN_REGISTERS)
     fits = builder.icmp_signed("<=", count, INDEX(_MOST_IN_REGISTERS))
-    return pack(
-        context, builder, sig.return_type, builder.select(fits, local, builder.extract_value(scratch, 0)), count
-    )
+    data = builder.select(fits, local, builder.extract_value(scratch, 0))
+    return pack(context, builder, sig.return_type, data, count)

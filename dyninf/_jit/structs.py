@@ -63,7 +63,7 @@ class Struct:
                 cls._empty[name] = _for_kernels(np.empty(0, dtype))
             else:
                 fields[name] = word, annotation._numba_type_
-                setattr(cls, name, _Part(name, word))
+                setattr(cls, name, _Nested(name, word))
         scalars = [(name, kind) for name, kind in numbers_first if kind in (int, float)]
         cls.numbers = np.dtype([field for name, kind in scalars for field in ((name, kind), ("", "V8"))])
         cls._numba_type_ = _StructType(f"{cls.__module__}.{cls.__name__}", fields)
@@ -127,15 +127,15 @@ def owned(array: Row) -> Row:
     return np.require(array, requirements=["C_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ENSUREARRAY"])
 
 
-class _Part:
+class _Nested:
     """A field that holds a struct. With no `__get__`, reading finds the instance's own attribute at full speed."""
 
     def __init__(self, name: str, word: int) -> None:
         self.name, self.word = name, word
 
-    def __set__(self, struct: Struct, part: Struct) -> None:
-        # One statement with no call in it, so that Ctrl-C cannot part address and owner.
-        struct._ints[self.word], struct.__dict__[self.name] = part._address, part
+    def __set__(self, struct: Struct, nested: Struct) -> None:
+        # One statement with no call in it, so that Ctrl-C cannot separate the address from its owner.
+        struct._ints[self.word], struct.__dict__[self.name] = nested._address, nested
 
 
 class _Array:

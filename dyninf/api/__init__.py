@@ -4,5 +4,3 @@ from dyninf.api.batches import solve_all
 from dyninf.api.engine import Engine
 from dyninf.api.fusing import fuse
 from dyninf.api.one_shot import solve
-
-__all__ = ["Engine", "fuse", "solve", "solve_all"]

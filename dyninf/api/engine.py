@@ -67,11 +67,8 @@ class Engine(EngineState):
             raise TypeError(f"model must be a dyninf.Model, not {type(model).__name__}")
         checks.check_choice("schedule", schedule, SCHEDULES)
         checks.check_choice("score", score, _DEFAULT_HISTORY)
-        history = (
-            _DEFAULT_HISTORY[score]
-            if history is None
-            else checks.as_whole_number("history", history, 1, LONGEST_HISTORY)
-        )
+        history = _DEFAULT_HISTORY[score] if history is None else history
+        history = checks.as_whole_number("history", history, 1, LONGEST_HISTORY)
         if score == "lpdg" and history != 1:
             raise ValueError(f"history is {history}, but LPDG scores one label a node: pass score='wta'")
         checks.check_choice("fusion", fusion, (True, False, None))
@@ -131,10 +128,7 @@ class Engine(EngineState):
         plan = Plan(scheduler, self._whole, fusion, rounds)
         try:
             self._solving = True
-            if progress:
-                with live_progress(callback) as scheduler.callback:
-                    status = plan.solve(improve, exact)
-            else:
+            with live_progress(callback) if progress else contextlib.nullcontext(callback) as scheduler.callback:
                 status = plan.solve(improve, exact)
         finally:
             self._solving = False

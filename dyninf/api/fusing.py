@@ -33,8 +33,8 @@ def fuse(
         "qpbo" changes the nodes that a minimum cut proves right. It is optimal if taking the other
             labels is a submodular choice, as in an expansion. It takes more than two labellings in turn.
         "lazy" changes connected sets of up to `depth` nodes, until no such change gains.
-        "ilp" is optimal, given the time. What QPBO leaves open is solved piece by piece: by
-            elimination if the piece is small or tree-like, else as an integer program, by HiGHS.
+        "ilp" is optimal, given the time. What QPBO leaves open is solved one component at a time: by
+            elimination if it is small or tree-like, else as an integer program, by HiGHS.
     time_limit: seconds, or None for no limit. When they run out, the best so far is returned.
     threads: the most that "qpbo" may use; by default the engine's, or one for each core.
 
@@ -47,14 +47,14 @@ def fuse(
     seconds = math.inf if time_limit is None else checks.as_option("time_limit", time_limit)
     if threads is None:
         threads = model._pool.count if isinstance(model, Engine) else default_threads()
-    pool = checks.as_whole_number("threads", threads, 1, 1024)
+    threads = checks.as_whole_number("threads", threads, 1, 1024)
     given = {"labels_a": labels_a, "labels_b": labels_b} | {f"more[{i}]": labels for i, labels in enumerate(more)}
 
     def run(view: Model | Engine) -> Ints:
         if isinstance(view, Engine):
             view._whole.refresh()
         first, *others = (view._labelling(name, labels) for name, labels in given.items())
-        fuser = Fuser(view._graph, first, operator, depth, seconds, pool)
+        fuser = Fuser(view._graph, first, operator, depth, seconds, threads)
         fuser.fuse(*others)
         view._check_failures()
         return fuser.labels.astype(np.int64).reshape(view.shape)

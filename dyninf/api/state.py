@@ -69,11 +69,7 @@ class EngineState(GraphView):
     @exclusive
     def beliefs(self, nodes: Selection = None) -> Row | list[Row]:
         """The reparameterized unaries, shaped like `unaries`, with ``inf`` where a label is ruled out."""
-        self._whole.refresh()
-        ids = self._node_ids(nodes)
-        beliefs = np.empty(self._graph.nodes["count"][ids].sum())
-        write_beliefs(self._core.dual, ids.reshape(-1), beliefs)
-        return self._as_rows(beliefs, ids)
+        return self._rows_by(write_beliefs, nodes)
 
     @exclusive
     def label_bounds(self, nodes: Selection = None) -> Row | list[Row]:
@@ -81,11 +77,14 @@ class EngineState(GraphView):
 
         It comes from the messages as they are, so solve first. Clamping the label and solving is tighter.
         """
+        return self._rows_by(write_label_bounds, nodes)
+
+    def _rows_by(self, write: Callable[[Core, Ints, Floats], None], nodes: Selection) -> Row | list[Row]:
         self._whole.refresh()
         ids = self._node_ids(nodes)
-        bounds = np.empty(self._graph.nodes["count"][ids].sum())
-        write_label_bounds(self._core, ids.reshape(-1), bounds)
-        return self._as_rows(bounds, ids)
+        rows = np.empty(self._graph.nodes["count"][ids].sum())
+        write(self._core, ids.reshape(-1), rows)
+        return self._as_rows(rows, ids)
 
     def reparameterized(self, factor: int) -> Floats:
         """One factor's reparameterized costs, shaped like `table`."""

@@ -14,7 +14,7 @@ _COLOURS = 8
 _SMOOTHNESS = 4.0
 
 
-class Step(NamedTuple):
+class TimedSolve(NamedTuple):
     name: str
     region: NDArray[np.bool_]  # the pixels edited
     seconds: float  # of the edit and the solve
@@ -24,8 +24,8 @@ class Step(NamedTuple):
 class Story(NamedTuple):
     photograph: NDArray[np.float64]
     palette: NDArray[np.float64]
-    cold: Step
-    edits: list[Step]
+    cold: TimedSolve
+    edits: list[TimedSolve]
     messages: NDArray[Any]  # per pixel, sent since the cold solve
 
 
@@ -54,11 +54,11 @@ def play(picture: NDArray[np.float64]) -> Story:
     model = dyninf.grid(costs, dyninf.Potts(), weights=dyninf.contrast_weights(picture, scale=_SMOOTHNESS))
     engine = dyninf.Engine(model)
 
-    def step(name: str, region: NDArray[np.bool_], edit: Callable[[], None]) -> Step:
+    def step(name: str, region: NDArray[np.bool_], edit: Callable[[], None]) -> TimedSolve:
         started = time.perf_counter()
         edit()
         result = engine.solve()
-        return Step(name, region, time.perf_counter() - started, result)
+        return TimedSolve(name, region, time.perf_counter() - started, result)
 
     cold = step("cold solve", np.ones(model.shape, bool), lambda: None)
     sent_cold = engine.messages_sent().copy()

@@ -20,7 +20,7 @@ from dyninf.video.strokes import find_strokes
 from dyninf.video.writing import label_colours
 
 
-class Source:
+class CostSource:
     """Supplies each frame's scores. This base class gives none, so the segmenter uses its own colour models."""
 
     def __init__(self, labels: int) -> None:
@@ -35,7 +35,7 @@ class Source:
         """Raise ReadError if any input is left over at the end of the clip."""
 
 
-class _Scribbles(Source):
+class _Scribbles(CostSource):
     def __init__(self, path: Path, clip: Clip, segmenter: Segmenter) -> None:
         labels, pens = find_strokes(read_picture(path), clip.shown(clip.first), clip.first)
         if len(np.unique(labels[labels >= 0])) < 2:
@@ -47,7 +47,7 @@ class _Scribbles(Source):
         segmenter.scribble(labels)
 
 
-class _Scores(Source):
+class _Scores(CostSource):
     def __init__(self, path: Path, kind: str, clip: Clip) -> None:
         self._path, self._kind = path, kind
         scores = read_scores(path, clip.first.shape[:2], clip.length)
@@ -83,7 +83,7 @@ class _Scores(Source):
             raise ReadError(f"{self._path} has scores for more than the {frames} frames (--frames {frames} allows it)")
 
 
-class _Motion(Source):
+class _Motion(CostSource):
     def __init__(self, clip: Clip) -> None:
         super().__init__(2)
         samples: list[NDArray[Any]] = []
@@ -102,9 +102,9 @@ class _Motion(Source):
         return {"costs": self._background.costs(self._clip.shown(frame))}
 
 
-def choose(arguments: argparse.Namespace, clip: Clip, segmenter: Segmenter) -> Source:
+def choose(arguments: argparse.Namespace, clip: Clip, segmenter: Segmenter) -> CostSource:
     if arguments.scribbles:
         return _Scribbles(arguments.scribbles, clip, segmenter)
     if arguments.scores:
         return _Scores(arguments.scores, arguments.scores_are or "probabilities", clip)
-    return _Motion(clip) if arguments.moving else Source(arguments.colours)
+    return _Motion(clip) if arguments.moving else CostSource(arguments.colours)

@@ -9,14 +9,7 @@ import numpy as np
 
 from dyninf import tuning
 from dyninf._jit import Floats, Ints, Records, chain, inline, kernel
-from dyninf.dual.messages import (
-    Dual,
-    load_belief,
-    pull,
-    pull_share,
-    push,
-    to_excess,
-)
+from dyninf.dual.messages import Dual, load_belief, pull, pull_share, push, to_excess
 from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.dual.scores import factor_score, node_score
 from dyninf.fields import Per, State, lasting, scratch

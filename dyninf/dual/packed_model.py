@@ -26,8 +26,9 @@ from dyninf._jit import (
     minimum,
     span,
 )
+from dyninf.dual import packed_sweeps
 from dyninf.dual.messages import Dual, message_at, pulled_message
-from dyninf.dual.packed_sweeps import PADDING, PackedRegion, order_by_wavefront, packed_for_all, row_of, run_passes
+from dyninf.dual.packed_sweeps import PackedRegion, earlier_edges, later_edges, order_by_wavefront, row_of, run_passes
 from dyninf.model.graph import NONE, Graph, other_slot, rule_out, unary_of
 from dyninf.model.potentials import all_have_messages, is_potts
 from dyninf.model.sums import compensated
@@ -51,7 +52,7 @@ def new_packed_model(dual: Dual) -> PackedModel | None:
     graph = dual.graph
     if graph.fewest_labels != graph.most_labels or not all_have_messages(graph):
         return None
-    model = PackedModel(dual=dual, whole=packed_for_all(graph))
+    model = PackedModel(dual=dual, whole=packed_sweeps.packed_for_all(graph))
     model.reserve_scratch("ends", graph.factor_count)
     for name in ("chosen", "rank"):
         model.reserve(name, graph.node_count + 1)
@@ -87,11 +88,10 @@ def _lay_out(model: PackedModel) -> bool:
 def prepare(model: PackedModel, first: int, stop: int) -> None:
     """The rest of a new model's layout, and most of its pages, for a run of nodes from the start of a band."""
     whole, first_edge = model.whole, model.whole.vertices[first].first_later
-    span(whole.messages, first_edge * whole.stride, (whole.vertices[stop].first_later - first_edge) * whole.stride)[
-        :
-    ] = 0
+    edge_count = whole.vertices[stop].first_later - first_edge
+    span(whole.messages, first_edge * whole.stride, edge_count * whole.stride)[:] = 0
     for node in range(first, stop):
-        span(whole.unary, (node + 1) * whole.stride - 8, 8)[:] = PADDING
+        span(whole.unary, (node + 1) * whole.stride - 8, 8)[:] = packed_sweeps.PADDING
     order_by_wavefront(whole, first, stop)
 
 
@@ -177,10 +177,9 @@ def _gather(model: PackedModel, block: PackedRegion, first: int, stop: int) -> i
     later = earlier = 0
     for position in range(stop - first):
         node, unary = model.chosen[first + position], row_of(block.unary, position, stride)
-        vertex, following = whole.vertices[node], whole.vertices[node + 1]
         block.vertices[position].first_later, block.vertices[position].first_earlier = later, earlier
         unary[:] = row_of(whole.unary, node, stride)
-        for edge in range(vertex.first_later, following.first_later):
+        for edge in later_edges(whole, node):
             if first < model.rank[model.ends[edge].later] <= stop:
                 row_of(block.messages, later, stride)[:] = row_of(whole.messages, edge, stride)
                 block.edges[later].potts_weight, block.edges[later].earlier_slot = whole.edges[edge].potts_weight, edge
@@ -188,7 +187,7 @@ def _gather(model: PackedModel, block: PackedRegion, first: int, stop: int) -> i
                 later += 1
             else:
                 unary[:] = unary + into_earlier(whole, edge, stride)
-        for edge in span(whole.earlier_edges, vertex.first_earlier, following.first_earlier - vertex.first_earlier):
+        for edge in earlier_edges(whole, node):
             if first < model.rank[model.ends[edge].earlier]:
                 block.earlier_edges[earlier] = whole.depths[edge]
                 earlier += 1
@@ -206,10 +205,9 @@ class Seams:
         whole, nodes, band = model.whole, model.dual.graph.node_count, tuning.WAVEFRONT_BAND
         self.cuts = sorted({nodes * run // runs // band * band for run in range(runs)} | {nodes})
         crossing = np.empty(model.edge_count, np.int64)
-        # Where ids do not follow the geometry, most edges would lie between parts.
-        self.are_too_wide = _list_crossings(model, np.array([nodes // 2]), crossing) > tuning.WIDEST_SEAM * len(
-            crossing
-        )
+        # Where ids do not follow the geometry, most edges would lie between two runs.
+        halfway = _list_crossings(model, np.array([nodes // 2]), crossing)
+        self.are_too_wide = halfway > tuning.WIDEST_SEAM * len(crossing)
         if self.are_too_wide:
             self.cuts = [0, nodes]
         self._edges = crossing[: _list_crossings(model, np.array(self.cuts[1:]), crossing)].copy()
@@ -221,10 +219,8 @@ class Seams:
     def while_cut(self, sweep: Callable[[], object]) -> None:
         """Fold their messages into the unaries, and switch them off: both sides then only ever write 0 to them."""
         whole, edges, earlier, later = self._model.whole, self._edges, self._ends["earlier"], self._ends["later"]
-        unary, messages = (
-            rows[: len(rows) // whole.stride * whole.stride].reshape(-1, whole.stride)
-            for rows in (whole.unary, whole.messages)
-        )
+        unary = span(whole.unary, 0, self.cuts[-1] * whole.stride).reshape(-1, whole.stride)
+        messages = span(whole.messages, 0, self._model.edge_count * whole.stride).reshape(-1, whole.stride)
         weights = whole.edges["potts_weight"]
         kept = unary[earlier], unary[later], np.minimum(messages[edges], weights[edges, None]), weights[edges]
         try:

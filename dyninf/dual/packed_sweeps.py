@@ -12,7 +12,7 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Floats32, Ints32, Records, chain, in_registers, inline, kernel, lowest, minimum, span
 from dyninf.dual.messages import Dual, count_sent, message_at, origin_of, pull
-from dyninf.dual.region import Region, ends_around, members
+from dyninf.dual.region import Region, ends_around
 from dyninf.fields import Per, Room, State, scratch
 from dyninf.model.graph import Graph, other_slot, rows_of, rule_out, unary_of
 from dyninf.model.potentials import is_potts, is_symmetric, min_marginal, symmetric_min_plus
@@ -68,6 +68,17 @@ def packed_for_all(graph: Graph) -> PackedRegion:
     return packed
 
 
+@inline
+def later_edges(packed: PackedRegion, position: int) -> range:
+    return range(packed.vertices[position].first_later, packed.vertices[position + 1].first_later)
+
+
+@inline
+def earlier_edges(packed: PackedRegion, position: int) -> Ints32:
+    first = packed.vertices[position].first_earlier
+    return span(packed.earlier_edges, first, packed.vertices[position + 1].first_earlier - first)
+
+
 @kernel
 def lay_out(packed: PackedRegion, dual: Dual, region: Region, scale: float) -> bool:
     """Number the region's inner edges. False if it has no packed form; nothing lasting changes."""
@@ -106,8 +117,9 @@ def _gather(packed: PackedRegion, dual: Dual, region: Region, repeats: int) -> N
     """Fold the border into the unaries, and pull each inner edge into its earlier end."""
     graph, count, stride = dual.graph, packed.label_count, packed.stride
     costs, marginal = span(dual.belief, 0, count), span(dual.marginal, 0, count)
-    edge = position = 0
-    for node in members(region):
+    edge = 0
+    for position in range(region.size):
+        node = region.nodes[position]
         costs[:] = unary_of(graph, node) - origin_of(dual, node)
         inner = 0
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
@@ -126,7 +138,6 @@ def _gather(packed: PackedRegion, dual: Dual, region: Region, repeats: int) -> N
         span(packed.unary, position * stride + stride - _ROW_MULTIPLE, _ROW_MULTIPLE)[:] = PADDING
         span(packed.unary, position * stride, count)[:] = minimum(costs - lowest(costs), min(dual.never, _LARGEST_COST))
         count_sent(dual, node, inner * repeats)
-        position += 1
 
 
 @kernel
@@ -136,13 +147,13 @@ def order_by_wavefront(packed: PackedRegion, start: int, end: int) -> None:
     Every edge keeps its direction, so a pass gives the same result; but a visit no longer waits
     for the one before it. Bands are short and narrow, so that memory is still read nearly in order.
     """
-    vertices, starts, first = packed.vertices, span(packed.depth_starts, start, end - start), start
+    starts, first = span(packed.depth_starts, start, end - start), start
     while first < end:
         stop, levels = first, 0
         most = min(end, (first // tuning.WAVEFRONT_BAND + 1) * tuning.WAVEFRONT_BAND)
         while stop < most and stop - first <= tuning.WAVEFRONT_WIDTH * levels:
             depth = _depth_in_band(packed, first, stop)
-            for edge in range(vertices[stop].first_later, vertices[stop + 1].first_later):
+            for edge in later_edges(packed, stop):
                 packed.depths[edge] = depth
             starts[depth] = 1 if depth == levels else starts[depth] + 1
             stop, levels = stop + 1, max(levels, depth + 1)
@@ -159,9 +170,9 @@ def order_by_wavefront(packed: PackedRegion, start: int, end: int) -> None:
 @inline
 def _depth_in_band(packed: PackedRegion, first: int, position: int) -> int:
     depth = 0
-    for index in range(packed.vertices[position].first_earlier, packed.vertices[position + 1].first_earlier):
-        if packed.earlier_edges[index] >= packed.vertices[first].first_later:
-            depth = max(depth, packed.depths[packed.earlier_edges[index]] + 1)
+    for edge in earlier_edges(packed, position):
+        if edge >= packed.vertices[first].first_later:
+            depth = max(depth, packed.depths[edge] + 1)
     return depth
 
 

@@ -1,6 +1,6 @@
 """A region: the connected nodes that one round works on, in the order it visits them."""
 
-from dyninf._jit import Ints, Ints32, chain, inline, kernel, span
+from dyninf._jit import Ints, Ints32, chain, entry, inline, kernel, span
 from dyninf.fields import Per, State, scratch
 from dyninf.model.graph import Graph, other_slot, slots_of
 
@@ -35,7 +35,7 @@ def enlist(region: Region, node: int) -> None:
     region.rank[node] = region.size
 
 
-@kernel
+@entry
 def truncate(region: Region, size: int) -> None:
     for node in span(region.nodes, size, region.size - size):
         region.rank[node] = 0

@@ -1,21 +1,12 @@
 """Updates that visit a region in a fixed order: sweeps (TRW-S, SRMP), MPLP and stars."""
 
-from dyninf._jit import chain, inline, kernel, span
-from dyninf.dual.messages import (
-    Dual,
-    load_belief,
-    pull,
-    pull_share,
-    pulled_message,
-    push,
-    take_share,
-    to_excess,
-)
+from dyninf._jit import chain, entry, inline, kernel, span
+from dyninf.dual.messages import Dual, load_belief, pull, pull_share, pulled_message, push, take_share, to_excess
 from dyninf.dual.region import Region, ends_around, members, reorder
 from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
 
 
-@kernel
+@entry
 def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
     """Forward and backward passes. Each node pulls from the factors behind it, and pushes ahead."""
     set_aside_decided(dual, region)
@@ -73,7 +64,7 @@ def _push_everything(dual: Dual, slot: int) -> None:
     push(dual, slot, excess, 1.0 - 2.0**-45)  # what stays outweighs the rounding of huge costs
 
 
-@kernel
+@entry
 def mplp(dual: Dual, region: Region) -> None:
     """Each factor takes its nodes' beliefs, and hands each an equal share of its min-marginal."""
     graph = dual.graph

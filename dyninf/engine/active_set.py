@@ -7,7 +7,7 @@ import numpy as np
 from dyninf import tuning
 from dyninf._jit import Bytes, Ints32, Records, chain, entry, inline, kernel
 from dyninf.dual.region import Region, enlist, truncate
-from dyninf.engine.effort import WHOLE_GRAPH, Effort
+from dyninf.engine.effort import WHOLE_GRAPH, RegionEffort
 from dyninf.fields import Per, State, lasting, scratch
 from dyninf.model.graph import NONE, Graph, last_node, slots_of
 from dyninf.model.potentials import work_of
@@ -40,7 +40,7 @@ class ActiveSet(State):
         valid=(0, last_node), size=lambda room: 2 * room.node_count + 1, used=("head", "tail")
     )
     efforts: Annotated[Records, EFFORT] = lasting(Per.NODE, _VALID_EFFORTS)
-    effort: Effort  # of the region being worked on: the most of its awake nodes', but the fewest idle rounds
+    effort: RegionEffort  # of the region being worked on: the most of its awake nodes', but the fewest idle rounds
     is_fenced: Bytes = scratch(Per.NODE)  # it is in or beside a region that another thread is working on
     fences: int = scratch()  # such regions
 
@@ -69,7 +69,7 @@ def _append(active: ActiveSet, node: int) -> None:
 
 
 @inline
-def requeue(active: ActiveSet, node: int, source: Effort) -> None:
+def requeue(active: ActiveSet, node: int, source: RegionEffort) -> None:
     """Put the node at the back of the queue, with the effort of its last region."""
     _append(active, node)
     effort = active.efforts[node]

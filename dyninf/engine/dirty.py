@@ -5,7 +5,7 @@ from dyninf._jit import Ints, Ints32, chain, entry, highest, inline, kernel, spa
 from dyninf.dual.scores import factor_gap, history_of, node_gap, rescore_factor, rescore_node
 from dyninf.engine.active_set import dismiss_all, requeue
 from dyninf.engine.effort import start_afresh
-from dyninf.engine.state.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums
+from dyninf.engine.state.core import Core, Dirty, forget_proof, inflated_above, measure_costs, read_sums, set_flags
 from dyninf.engine.state.undo import remember_factor, remember_node
 from dyninf.model.graph import node_cost, rows_of, slots_of
 from dyninf.model.potentials import factor_cost
@@ -129,8 +129,7 @@ def _clean_node(core: Core, node: int) -> None:
 def forget_dirty(core: Core) -> None:
     """Of a stale core, in which everything counts as dirty."""
     for dirty in (core.dirty_nodes, core.dirty_factors):
-        for index in span(dirty.ids, 0, dirty.count):
-            dirty.flags[index] = 0
+        set_flags(dirty, 0)
         dirty.count = 0
 
 

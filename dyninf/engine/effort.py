@@ -7,7 +7,7 @@ from dyninf.fields import State, scratch
 WHOLE_GRAPH = 2**30  # as a halo
 
 
-class Effort(State):
+class RegionEffort(State):
     halo: int = scratch()  # how many steps the region reaches beyond its awake nodes
     sweeps: int = scratch()  # in a round
     rounds: int = scratch()  # since an edit woke it
@@ -16,13 +16,15 @@ class Effort(State):
 
 
 @entry
-def start_afresh(effort: Effort, halo: int, sweeps: int) -> None:
+def start_afresh(effort: RegionEffort, halo: int, sweeps: int) -> None:
     effort.halo, effort.sweeps = halo, sweeps
     effort.rounds = effort.idle = effort.fine = 0
 
 
 @entry
-def count_round(effort: Effort, closed: float, is_idle: bool, may_widen: bool, patience: int, most_rounds: int) -> bool:
+def count_round(
+    effort: RegionEffort, closed: float, is_idle: bool, may_widen: bool, patience: int, most_rounds: int
+) -> bool:
     """Set the next effort, after a round that closed this share of its gap. Return whether the region should sleep."""
     effort.rounds += 1
     effort.idle = effort.idle + 1 if is_idle else 0

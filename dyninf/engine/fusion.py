@@ -129,10 +129,8 @@ def _restart(core: Core, shop: Workshop, work: int) -> bool:
     count = 0
     for variable in span(problem.variables, 0, move.node_count):
         if variable.choice:
-            shop.differing[count], shop.proposed[count] = (
-                variable.node,
-                problem.labels[variable.at + variable.choice],
-            )
+            shop.differing[count] = variable.node
+            shop.proposed[count] = problem.labels[variable.at + variable.choice]
             count += 1
     clear(move)
     for index in range(count):
@@ -172,13 +170,7 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
         shop.work += shop.qpbo.work
         return solved
     if tactic.operator == DESCENT:
-        anneal(
-            shop.annealer,
-            problem,
-            near.rng,
-            problem.table_size + 20 * problem.label_count,
-            False,
-        )
+        anneal(shop.annealer, problem, near.rng, problem.table_size + 20 * problem.label_count, False)
         shop.work += shop.annealer.work + 2 * problem.table_size
         return True
     largest = max(int(work / (problem.size + 1)) // 2, tactic.candidates**2)

@@ -79,8 +79,8 @@ def _try_forest(
 
 
 @entry
-def write_beliefs(dual: Dual, nodes: Ints, beliefs: Floats) -> None:
-    at = 0
+def write_beliefs(core: Core, nodes: Ints, beliefs: Floats) -> None:
+    dual, at = core.dual, 0
     for node in nodes:
         belief = load_belief(dual, node)
         span(beliefs, at, len(belief))[:] = belief + origin_of(dual, node)

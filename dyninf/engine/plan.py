@@ -75,10 +75,8 @@ class Plan:
         """The search and the engine take ever longer turns. The engine's share halves while it gains nothing."""
         core, search = self._core, ExactSearch(self._core, self._scheduler.gap)
         status = self._settle(most_work=tuning.EXACT_FIRST_PASSES * search.one_pass)
-        turn, share = (
-            max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * search.one_pass),
-            tuning.EXACT_ENGINE_SHARE,
-        )
+        turn = max(tuning.EXACT_FIRST_TURN, tuning.EXACT_FIRST_PASSES * search.one_pass)
+        share = tuning.EXACT_ENGINE_SHARE
         while status == "stalled":
             status = self._scheduler.run(search, most_work=max(turn - search.work, 1))
             if status != "stalled" or not search.applies():

@@ -9,13 +9,7 @@ from dyninf.dual.mplp import is_dense, mplp_plus_plus
 from dyninf.dual.packed_sweeps import lay_out, sweep_packed
 from dyninf.dual.region import is_tree, members, sort_by_id
 from dyninf.dual.sweeps import mplp, stars, sweep
-from dyninf.engine.active_set import (
-    can_go_on,
-    dismiss_all,
-    grow_region,
-    next_awake,
-    take_whole_graph,
-)
+from dyninf.engine.active_set import can_go_on, dismiss_all, grow_region, next_awake, take_whole_graph
 from dyninf.engine.effort import WHOLE_GRAPH
 from dyninf.engine.outcome import ROUND_OVERHEAD, close_round, judge_round
 from dyninf.engine.state.core import SCHEDULES, Core, is_settled, relative_gap
@@ -136,18 +130,15 @@ def _affordable(repeats: int, work_each: int) -> int:
 @inline
 def likely_work(core: Core) -> int:
     """Of a round on the region that is grown."""
-    one_pass, speedup = (
-        core.region.work,
-        1 if core.active.effort.fine or core.graph.table_size else tuning.PACKED_SPEEDUP,
-    )
+    one_pass = core.region.work
+    speedup = 1 if core.active.effort.fine or core.graph.table_size else tuning.PACKED_SPEEDUP
     return (_affordable(_sweeps_for(core), one_pass // speedup) // speedup + ROUND_OVERHEAD) * one_pass
 
 
 @inline
 def _sweeps_for(core: Core) -> int:
-    return max(
-        core.active.effort.sweeps, tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(core.region.size))
-    )
+    for_size = tuning.FIRST_SWEEPS + int(tuning.SWEEPS_PER_WIDTH * math.sqrt(core.region.size))
+    return max(core.active.effort.sweeps, for_size)
 
 
 @inline
@@ -183,15 +174,14 @@ def _sweep_region(core: Core) -> int:
     sort_by_id(region)
     coarse = region.size >= tuning.SMALLEST_PACKED_REGION and not active.effort.fine
     active.effort.sweeps = _sweeps_for(core)
+    passes = _affordable(active.effort.sweeps, region.work)
     if coarse and lay_out(core.packed, dual, region, core.scale):
         repeats = _affordable(active.effort.sweeps, region.work // tuning.PACKED_SPEEDUP)
         sweep_packed(core.packed, dual, region, repeats, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
         passes = 1 + repeats // tuning.PACKED_SPEEDUP
     elif not active.effort.idle and core.ceiling < tuning.WIDEST_MPLP_RANGE * core.scale and is_dense(dual, region):
-        passes = _affordable(active.effort.sweeps, region.work)
         mplp_plus_plus(dual, region, passes)
     else:
-        passes = _affordable(active.effort.sweeps, region.work)
         sweep(dual, region, passes, tuning.SWEEP_SLACK, tuning.RESTING_SLACK)
     round_region(dual, region, core.incumbent.proposal, False)
     return passes

@@ -15,7 +15,7 @@ Callback = Callable[[Progress], object]
 ENDLESS = 2**61  # as an amount of work
 
 
-class Step(Protocol):
+class SolveStep(Protocol):
     """A method that raises the core's bound or lowers its energy. `plan` decides which steps run, and for how long."""
 
     @property
@@ -57,7 +57,7 @@ class Scheduler:
         self._work, self._sent_before, self._is_interrupted = dict.fromkeys(METHODS, 0), core.dual.sent_total, False
         core.forest_work = 0
 
-    def run(self, *steps: Step, most_work: int = ENDLESS) -> Status:
+    def run(self, *steps: SolveStep, most_work: int = ENDLESS) -> Status:
         """Advance the first step that applies, again and again. The status is "stalled" once none does."""
         work = tuning.FIRST_CALL_WORK if self.callback is None else 1
         if self.trace and self.trace[-1].seconds >= self.time_limit:

@@ -6,11 +6,7 @@ from dyninf._jit import Floats, Ints
 from dyninf.engine.dirty import clear_messages, mark_factors
 from dyninf.engine.state.core import Core
 from dyninf.engine.state.undo import fit_trail, remember_links, saved_records
-from dyninf.fields import (
-    Room,
-    declared,
-    state_at,
-)
+from dyninf.fields import Room, declared, state_at
 from dyninf.model import storage
 from dyninf.model.compaction import Compaction, slots_in
 

@@ -17,13 +17,7 @@ from dyninf.engine.outcome import close_round
 from dyninf.engine.rounds import AUTO, has_awake, likely_work, run_default, run_reference
 from dyninf.engine.scheduler import ENDLESS
 from dyninf.engine.state.core import Core
-from dyninf.fields import (
-    Field,
-    Room,
-    copy_of,
-    declared,
-    state_at,
-)
+from dyninf.fields import Field, Room, copy_of, declared, state_at
 from dyninf.model.graph import slots_of
 from dyninf.model.potentials import is_thread_safe
 from dyninf.primal.bandit import Bandit, spend
@@ -73,11 +67,10 @@ class Rounds:
 
     def advance(self, work: int) -> int:
         core, before = self._core, self._core.work
+        is_small = core.graph.node_count < tuning.SMALLEST_SHARED_MODEL
         if core.schedule != AUTO:
             run_reference(core, work, self._gap)
-        elif core.graph.node_count < tuning.SMALLEST_SHARED_MODEL or not _is_worth_sharing(
-            core, self._pool, self._started
-        ):
+        elif is_small or not _is_worth_sharing(core, self._pool, self._started):
             run_default(core, work, self._gap, ENDLESS, ENDLESS)
         else:
             busy: list[Core] = []
@@ -108,7 +101,7 @@ class Rounds:
             for path, name in _SUMMED:
                 _move_sum(state_at(self._core, path).as_row(name), state_at(worker, path).as_row(name))
             _take_back(self._core, worker)
-        _drop_region(self._core)
+        truncate(self._core.region, 0)
 
 
 class Fusion:
@@ -156,11 +149,6 @@ def _set_fence(core: Core, region: Region, step: int) -> None:
 
 
 @entry
-def _drop_region(core: Core) -> None:
-    truncate(core.region, 0)
-
-
-@entry
 def _hand_over(core: Core, worker: Core) -> int:
     """Give the worker the region that the core has grown. Returns the likely work of its round."""
     work, region = likely_work(core), worker.region
@@ -169,7 +157,7 @@ def _hand_over(core: Core, worker: Core) -> int:
     region.work, region.footprint, region.spent = core.region.work, core.region.footprint, 0
     copy_bytes(as_bytes(worker.active.effort), as_bytes(core.active.effort))
     worker.idle_gain, worker.forest.number = core.idle_gain, core.forest.number
-    _drop_region(core)
+    truncate(core.region, 0)
     _set_fence(core, region, 1)
     can_go_on(core.active)  # passes over the fenced nodes, so that the queue shows whether others are left
     return work

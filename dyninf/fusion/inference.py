@@ -50,16 +50,6 @@ def _take_block(graph: Graph, region: Region, nodes: Ints32) -> None:
 
 
 @entry
-def _trws_step(dual: Dual, region: Region) -> None:
-    sweep(dual, region, 1, tuning.TRWS_SLACK, tuning.TRWS_SLACK)
-
-
-@entry
-def _mplp_step(dual: Dual, region: Region) -> None:
-    mplp(dual, region)
-
-
-@entry
 def _round(dual: Dual, region: Region, labels: Ints32) -> None:
     round_region(dual, region, labels, False)
 
@@ -78,7 +68,7 @@ class TRWS(Generator):
     """One forward and backward pass of TRW-S (SRMP, above order 2)."""
 
     def _proposals(self, state: RunState) -> Iterator[Ints32]:
-        return _rounded_steps(state, _trws_step)
+        return _rounded_steps(state, lambda dual, region: sweep(dual, region, 1, tuning.TRWS_SLACK, tuning.TRWS_SLACK))
 
 
 @dataclass(frozen=True)
@@ -86,7 +76,7 @@ class MPLP(Generator):
     """One MPLP update of every factor."""
 
     def _proposals(self, state: RunState) -> Iterator[Ints32]:
-        return _rounded_steps(state, _mplp_step)
+        return _rounded_steps(state, mplp)
 
 
 @dataclass(frozen=True)
@@ -155,11 +145,8 @@ class History(Generator):
 
     def _proposals(self, state: RunState) -> Iterator[Ints32]:
         engine, awake = state.own_engine(), True
-        yield from _history(engine)
-        while awake:
+        while True:
+            yield from np.ascontiguousarray(engine.label_history().T, np.int32)
+            if not awake:
+                return
             awake = _advance(engine, state)
-            yield from _history(engine)
-
-
-def _history(engine: Engine) -> Iterator[Ints32]:
-    return iter(np.ascontiguousarray(engine.label_history().T, np.int32))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel
+from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel, span
 from dyninf.dual.forests import SpanningForest
 from dyninf.dual.messages import Dual
 from dyninf.dual.packed_sweeps import PackedRegion
@@ -43,6 +43,12 @@ class Dirty(State):
     count: int = derived()
     ids: Ints32 = derived(size=_either_count, used=(None, "count"), zeroed=False)
     flags: Bytes = unrecorded(size=_either_count, sparse=True)  # a rollback sets them from `ids`
+
+
+@inline
+def set_flags(dirty: Dirty, value: int) -> None:
+    for index in span(dirty.ids, 0, dirty.count):
+        dirty.flags[index] = value
 
 
 class Trail(Struct):

@@ -20,11 +20,9 @@ from dyninf.primal.incumbent import count_term, set_label
 VERSION = 2  # any change to the names that a snapshot holds, or to their meaning, needs a new one
 
 # The names in format 1: of some fields, and of the states whose fields kept their own.
+_FIRST_DUAL_NAMES = "messages", "node_heights", "factor_heights", "history", "history_size", "sent"
 _FIRST_NAMES = {
-    **{
-        f"dual.{name}": name
-        for name in ("messages", "node_heights", "factor_heights", "history", "history_size", "sent")
-    },
+    **{f"dual.{name}": name for name in _FIRST_DUAL_NAMES},
     "fusing": "fusion",
     "incumbent.labels": "labels",
     "forest.last_chosen": "last_chosen",
@@ -62,10 +60,8 @@ def _from_format_1(old: Contents) -> Contents:
         if (first_name := _FIRST_NAMES.get(name, f"{_FIRST_PATHS.get(path)}.{last}")) in old.values:
             values[name] = old.values[first_name]
     checks.check_choice("schedule", schedule := str(old.values.get("schedule")), SCHEDULES)
-    head, queue, seeds = (
-        old.number("queue.head", 0, 2**40),
-        *(old.integers(n, None, 0, 2**31) for n in ("queue", "seeds")),
-    )
+    head = old.number("queue.head", 0, 2**40)
+    queue, seeds = (old.integers(name, None, 0, 2**31) for name in ("queue", "seeds"))
     values["active.tail"], values["active.turn_end"] = head + len(queue), head + old.number("queue.turn", 0, len(queue))
     return Contents(values | {"schedule": SCHEDULES.index(schedule), "near.seed_count": len(seeds)})
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from dyninf._jit import Bytes, Ints, Records, as_bytes, chain, copy_bytes, entry, inline, kernel, span
 from dyninf.engine.active_set import EFFORT
-from dyninf.engine.state.core import Core, Dirty, Trail
+from dyninf.engine.state.core import Core, Trail, set_flags
 from dyninf.fields import Per, Room, declared
 from dyninf.model.arrays import ranges
 from dyninf.model.graph import NONE, Graph, slots_of
@@ -239,19 +239,13 @@ def _begin(core: Core) -> int:
     return trail.epoch
 
 
-@inline
-def _flag(dirty: Dirty, value: int) -> None:
-    for index in span(dirty.ids, 0, dirty.count):
-        dirty.flags[index] = value
-
-
 @entry
 def _undo(core: Core, epoch: int) -> bool:
     """Return whether any compiled function has failed, before or since."""
     graph, trail, incumbent, failed = core.graph, core.trail, core.incumbent, core.graph.failed_count
     _note_counts(core)
-    _flag(core.dirty_nodes, 0)
-    _flag(core.dirty_factors, 0)
+    set_flags(core.dirty_nodes, 0)
+    set_flags(core.dirty_factors, 0)
     trail.restoring = 1
     for index in range(trail.entry_count - 1, -1, -1):
         record = trail.entries[index]
@@ -269,8 +263,8 @@ def _undo(core: Core, epoch: int) -> bool:
                 trail.entry_count = index + 1
                 break
     trail.restoring, trail.epoch = 0, epoch
-    _flag(core.dirty_nodes, 1)
-    _flag(core.dirty_factors, 1)
+    set_flags(core.dirty_nodes, 1)
+    set_flags(core.dirty_factors, 1)
     _clear_additions(core, 0)
     if graph.node_count < trail.counts[_NODE]:
         changes, kept = incumbent.changes, 0

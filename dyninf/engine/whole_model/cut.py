@@ -1,7 +1,6 @@
-"""Solving a two-label submodular model by its minimum cut: first each part on its own, and then across the seam."""
+"""Solving a two-label submodular model by its minimum cut: first each block on its own, and then across the seam."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -25,14 +24,14 @@ class WholeCut:
         count = min(pool.count * tuning.CUT_BLOCKS_PER_THREAD, core.graph.node_count // tuning.NODES_PER_THREAD)
         self._core, self._pool = core, pool
         self._cut, self._shares = new_cut(core.dual, max(count, 1) if pool.count > 1 else 1)
-        *self._parts, self._seam = self._shares
+        *self._blocks, self._seam = self._shares
         self.is_spent, self._has_flow = False, False
         self._plain_turns = self._factor_edits = self._work = 0
 
     @property
     def obstacle(self) -> int:
         """A factor for which the last load failed, if any."""
-        return self._seam.obstacle if self._seam.obstacle != NONE else max(part.obstacle for part in self._parts)
+        return self._seam.obstacle if self._seam.obstacle != NONE else max(block.obstacle for block in self._blocks)
 
     def load(self, bound: float) -> bool:
         """`bound` is one known for these costs; if it is finite, so is the core's energy current."""
@@ -53,19 +52,16 @@ class WholeCut:
         def load(share: Share) -> bool:
             return load_costs(share, afresh, with_pairs, not self._is_plain)
 
-        def start(part: Share) -> bool:
+        def start(block: Share) -> bool:
             """Its flow begins at once, since threads lose time whenever they wait for each other."""
-            if is_loaded := load(part):
-                self._push_part(part, work)
+            if is_loaded := load(block):
+                self._push_block(block, work)
             return is_loaded
 
         separate(cut.partition)
-        self._parts.sort(key=lambda part: -part.search.work)  # the busiest first; no result depends on that
-        self._has_flow = load(self._seam) and self._in_parts(start)
+        self._blocks.sort(key=lambda block: -block.search.work)  # the busiest first; no result depends on that
+        self._has_flow = load(self._seam) and all(self._pool.share_out(self._blocks, start))
         return self._has_flow
-
-    def _in_parts(self, job: Callable[[Share], object]) -> bool:
-        return all(self._pool.share_out(self._parts, job))
 
     def advance(self, gap: float, time_limit: float) -> int:
         """Push some flow and read the cut. Return the work done since the last slice, loading included."""
@@ -93,25 +89,25 @@ class WholeCut:
     def _push(self, work: int) -> bool:
         """Returns whether the flow is maximal."""
         if not self._cut.partition.is_joined:
-            is_pushed = all(push_flow(part.search, 0) for part in self._parts)
-            if not (is_pushed or self._in_parts(lambda part: self._push_part(part, work))):
+            is_pushed = all(push_flow(block.search, 0) for block in self._blocks)
+            if not (is_pushed or all(self._pool.share_out(self._blocks, lambda block: self._push_block(block, work)))):
                 return False
-            join_blocks(self._seam, max(part.search.time for part in self._parts))
+            join_blocks(self._seam, max(block.search.time for block in self._blocks))
         return push_flow(self._seam.search, work)
 
-    def _push_part(self, part: Share, work: int) -> bool:
+    def _push_block(self, block: Share, work: int) -> bool:
         """`work` is for each thread."""
-        return push_flow(part.search, work // math.ceil(len(self._parts) / self._pool.count))
+        return push_flow(block.search, work // math.ceil(len(self._blocks) / self._pool.count))
 
     def _read(self) -> tuple[Ints, float]:
         """The energy of the cut's labels as a running sum, and the most by which it can be above the optimum."""
         core, shares = self._core, self._shares
         read_cut(self._seam)
-        self._in_parts(read_cut)
+        self._pool.share_out(self._blocks, read_cut)
         core.size, terms = sum(share.size for share in shares), core.graph.node_count + core.graph.factor_count
         core.tolerance = SIZE_TOLERANCE * min(core.size, HUGE * self._sampled_scale() * terms)
         left = sum(share.gap * (1 + 2 * ROUNDING * terms) + _MESSAGE_ROUNDING * share.traffic for share in shares)
-        return sum((part.energy for part in self._parts), self._seam.energy), left
+        return sum((block.energy for block in self._blocks), self._seam.energy), left
 
     def _sampled_scale(self) -> float:
         """Estimate `s` from some slopes and capacities, as measuring all new costs would outlast the cut."""

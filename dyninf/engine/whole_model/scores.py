@@ -21,7 +21,7 @@ from dyninf._jit import (
     where,
 )
 from dyninf.dual.packed_model import LARGEST_COST, PackedModel, into_earlier
-from dyninf.dual.packed_sweeps import PackedRegion, row_of
+from dyninf.dual.packed_sweeps import PackedRegion, earlier_edges, later_edges, row_of
 from dyninf.engine.state.core import Core
 from dyninf.model.graph import node_cost
 from dyninf.model.sums import add_term
@@ -74,13 +74,12 @@ def choose(scores: PackedScores, halo: int) -> int:
             break
         frontier, head = span(queue, head, tail - head), tail
         for node in frontier:
-            vertex, following = whole.vertices[node], whole.vertices[node + 1]
-            for edge in range(vertex.first_later, following.first_later):
+            for edge in later_edges(whole, node):
                 other = model.ends[edge].later
                 queue[tail] = other
                 tail, reached[other] = tail + 1 - reached[other], 1
-            for index in range(vertex.first_earlier, following.first_earlier):
-                other = model.ends[whole.earlier_edges[index]].earlier
+            for edge in earlier_edges(whole, node):
+                other = model.ends[edge].earlier
                 queue[tail] = other
                 tail, reached[other] = tail + 1 - reached[other], 1
     if halo < 0 or tail > tuning.WHOLE_WIDESPREAD * count:
@@ -102,16 +101,14 @@ def choose(scores: PackedScores, halo: int) -> int:
 def _propose_run(scores: PackedScores, costs: Floats32, stride: int, first: int, stop: int) -> None:
     model, whole, incumbent = scores.model, scores.model.whole, scores.core.incumbent
     for node in span(model.chosen, first, stop - first):
-        vertex, following = whole.vertices[node], whole.vertices[node + 1]
         costs[:] = row_of(whole.unary, node, stride)
-        for edge in range(vertex.first_later, following.first_later):
+        for edge in later_edges(whole, node):
             other = model.ends[edge].later
             if model.rank[other]:
                 costs[:] = costs + row_of(whole.messages, edge, stride)
             else:
                 costs[:] = costs + where(ramp(stride) == incumbent.labels[other], 0, whole.edges[edge].potts_weight)
-        for index in range(vertex.first_earlier, following.first_earlier):
-            edge = whole.earlier_edges[index]
+        for edge in earlier_edges(whole, node):
             other = model.ends[edge].earlier
             if 0 < model.rank[other] <= first:  # another thread is labelling it
                 costs[:] = costs - into_earlier(whole, edge, stride)
@@ -138,16 +135,12 @@ def is_proposal_better(scores: PackedScores) -> bool:
     for node in range(scores.core.graph.node_count):
         if old[node] == new[node]:
             continue
-        vertex, following, unary = (
-            whole.vertices[node],
-            whole.vertices[node + 1],
-            row_of(whole.unary, node, whole.stride),
-        )
+        unary = row_of(whole.unary, node, whole.stride)
         change += unary[new[node]] - unary[old[node]]
-        for edge in range(vertex.first_later, following.first_later):
+        for edge in later_edges(whole, node):
             other = model.ends[edge].later
             change += whole.edges[edge].potts_weight * (int(new[node] != new[other]) - int(old[node] != old[other]))
-        for edge in span(whole.earlier_edges, vertex.first_earlier, following.first_earlier - vertex.first_earlier):
+        for edge in earlier_edges(whole, node):
             theirs = old[model.ends[edge].earlier]
             if theirs == new[model.ends[edge].earlier]:  # else it has counted the edge
                 change += whole.edges[edge].potts_weight * (int(new[node] != theirs) - int(old[node] != theirs))
@@ -169,26 +162,25 @@ def _edge_gap(whole: PackedRegion, edge: int, earlier_label: int, later_label: i
 @inline
 def _cautious_belief(whole: PackedRegion, node: int, belief: Floats32, charge: float) -> None:
     """Each term pays the share `charge` of itself for rounding."""
-    vertex, following, stride = whole.vertices[node], whole.vertices[node + 1], len(belief)
+    stride = len(belief)
     belief[:] = row_of(whole.unary, node, stride)
-    for edge in range(vertex.first_later, following.first_later):
+    for edge in later_edges(whole, node):
         belief[:] = belief + into_earlier(whole, edge, stride)
     belief[:] = belief * (1 - charge)
-    for index in range(vertex.first_earlier, following.first_earlier):
-        belief[:] = belief - into_earlier(whole, whole.earlier_edges[index], stride) * (1 + charge)
+    for edge in earlier_edges(whole, node):
+        belief[:] = belief - into_earlier(whole, edge, stride) * (1 + charge)
 
 
 @kernel
 def _has_gap(scores: PackedScores, node: int, excess: float, pricing: bool, energy: Ints) -> bool:
     """For a node with an `excess` over its height, or with a neighbour that differs."""
     model, whole, labels = scores.model, scores.model.whole, scores.core.incumbent.labels
-    vertex, following, label = whole.vertices[node], whole.vertices[node + 1], labels[node]
-    gap, size = excess, abs(scores.heights[node])
-    for edge in range(vertex.first_later, vertex.first_later if pricing else following.first_later):
+    label, gap, size = labels[node], excess, abs(scores.heights[node])
+    for edge in range(0) if pricing else later_edges(whole, node):
         other = model.ends[edge].later
         if labels[other] != label and not model.rank[other]:
             gap += _edge_gap(whole, edge, label, labels[other])
-    for edge in span(whole.earlier_edges, vertex.first_earlier, following.first_earlier - vertex.first_earlier):
+    for edge in earlier_edges(whole, node):
         size += whole.edges[edge].potts_weight
         theirs = labels[model.ends[edge].earlier]
         if theirs != label:
@@ -223,8 +215,8 @@ def _score(
             differs = (labels[ends[one].earlier] ^ label) | (labels[ends[other].earlier] ^ label)
         else:
             _cautious_belief(whole, node, belief, _ROUNDING * (degree + 4))
-            for index in range(earlier, following.first_earlier):
-                differs |= labels[ends[listed[index]].earlier] ^ label
+            for edge in earlier_edges(whole, node):
+                differs |= labels[ends[edge].earlier] ^ label
         height = float(lowest(belief))
         excess, height = float(belief[label]) - height, height - _UNDERFLOW
         rise += height if pricing else height - scores.heights[node]
@@ -233,9 +225,8 @@ def _score(
             scores.has_gap[node] = _has_gap(scores, node, excess, pricing, energy)
         if pricing:
             is_plain = unary[label] < LARGEST_COST / 2  # so no constraint rules it out
-            add_term(
-                energy, graph.unary[node * whole.label_count + label] if is_plain else node_cost(graph, node, label), 1
-            )
+            cost = graph.unary[node * whole.label_count + label] if is_plain else node_cost(graph, node, label)
+            add_term(energy, cost, 1)
         scores.core.dual.sent[node] += degree * repeats
         sent += degree * repeats
     return rise, sent

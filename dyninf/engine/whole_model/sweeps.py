@@ -9,21 +9,11 @@ import math
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import (
-    Ints,
-)
-from dyninf.dual.packed_model import (
-    PackedModel,
-    Seams,
-    load_costs,
-    prepare,
-    read_messages,
-    sweep_block,
-    write_messages,
-)
+from dyninf._jit import Ints
+from dyninf.dual.packed_model import PackedModel, Seams, load_costs, prepare, read_messages, sweep_block, write_messages
 from dyninf.dual.packed_sweeps import packed_for_all
 from dyninf.engine.dirty import take_labelling
-from dyninf.engine.effort import Effort, count_round, start_afresh
+from dyninf.engine.effort import RegionEffort, count_round, start_afresh
 from dyninf.engine.state.core import Core
 from dyninf.engine.whole_model.scores import adopt, choose, is_proposal_better, new_scores, propose, score_run
 from dyninf.model.sums import new_sum, value_of
@@ -40,13 +30,12 @@ class WholeSweeps:
         self._blocks = [packed_for_all(core.graph) for _ in range(pool.count)]
         self._scratch = [np.zeros(whole.stride + 64, np.float32)[: whole.stride] for _ in range(pool.count)]
         pool.each(len(self._seams.views), lambda thread: prepare(model, *self._seams.cuts[thread : thread + 2]))
-        self.is_spent, self._effort, self._shift, self._repeats = False, Effort(), 0.0, 0
+        self.is_spent, self._effort, self._shift, self._repeats = False, RegionEffort(), 0.0, 0
 
     def load(self, with_messages: bool) -> bool:
         """Take the core's costs, and its messages unless ours are newer. False if the costs do not suit."""
-        self._offset = sum(
-            self._pool.split(self._nodes, lambda _, *run: load_costs(self._model, *run), tuning.NODES_PER_THREAD)
-        )
+        offsets = self._pool.split(self._nodes, lambda _, *run: load_costs(self._model, *run), tuning.NODES_PER_THREAD)
+        self._offset = sum(offsets)
         if not math.isfinite(self._offset):
             return False
         if with_messages and self._core.known_nodes:
@@ -133,16 +122,12 @@ class WholeSweeps:
             energy = new_sum()
             return *score_run(self._scores, self._scratch[thread], first, stop, self._repeats, pricing, energy), energy
 
-        pricing = not self._is_scored
+        core, pricing = self._core, not self._is_scored
         for rise, sent, energy in self._pool.split(self._model.chosen_count, score, self._nodes_per_thread):
-            self._core.incumbent.energy += energy
+            core.incumbent.energy += energy
             self._heights += rise
-            self._core.dual.sent_total += sent
+            core.dual.sent_total += sent
         self._repeats = 0
-        self._read_sums()
-
-    def _read_sums(self) -> None:
-        core = self._core
         core.energy, core.gap = value_of(core.incumbent.energy), math.inf
         bound = self._offset + self._heights
         core.bound = min(max(core.bound, bound), math.nextafter(core.energy, -math.inf))
