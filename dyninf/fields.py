@@ -98,12 +98,8 @@ class Field:
         return slice(0, len(getattr(state, self.name)) if self.per is Per.MODEL else self.length(state, room))
 
 
-def _declaring(lifetime: Lifetime) -> Callable[..., Any]:
-    return functools.partial(Field, lifetime)
-
-
-lasting, derived, unrecorded, scratch = map(_declaring, list(Lifetime)[:4])
-reference = _declaring(Lifetime.REFERENCE)  # to a `State` that is declared elsewhere, such as the graph
+_DECLARERS: list[Callable[..., Any]] = [functools.partial(Field, lifetime) for lifetime in Lifetime]
+lasting, derived, unrecorded, scratch, reference = _DECLARERS  # a reference is to a `State` declared elsewhere
 
 
 class State(Struct):

@@ -22,7 +22,7 @@ def _mixed(word: int) -> int:
 
 @inline
 def uniform(rng: Rng) -> float:
-    """Strictly between 0 and 1: a counter, hashed to 32 bits."""
+    """Return a number strictly between 0 and 1, by hashing a counter to 32 bits."""
     state = rng.state = (rng.state + 0x278DDE6E5FD29F05) & (2**62 - 1)
     return (_mixed((state >> 30) ^ _mixed(state & 0xFFFFFFFF)) + 0.5) * 2.0**-32
 

@@ -39,12 +39,12 @@ def _keyed_in(folder: Traversable) -> Iterator[tuple[Traversable, bytes]]:
 
 
 def keyed_sources() -> dict[Traversable, bytes]:
-    """The files that hold kernels, the compiler, or constants that kernels read, in a folder or in a zip."""
+    """Return the files that hold kernels, the compiler, or constants that kernels read, from a folder or a zip."""
     return dict(_keyed_in(importlib.resources.files("dyninf")))
 
 
 def _fingerprint() -> str | None:
-    """None if the sources cannot be read: nothing would then tell a stale kernel from a fresh one."""
+    """Hash the sources. Return None if they cannot be read, as nothing would then tell that a kernel is stale."""
     try:
         sources = b"".join(keyed_sources().values())
     except OSError:
@@ -62,7 +62,7 @@ def _short_hash(*values: object) -> str:
 
 @functools.cache
 def _folder() -> Path | None:
-    """The first writable place. Never a shared temporary folder: loading a kernel runs it."""
+    """Return the first writable place. It is never a shared temporary folder, since loading a kernel runs it."""
     system, cpu, features = cpu_target.target_context.codegen().magic_tuple()
     versions = sys.version, numba.__version__, np.__version__  # an entry pickles objects of all three
     name = f"{cpu}-{_short_hash(_SOURCES, versions, numba.config.BOUNDSCHECK, system, features)}"
@@ -84,7 +84,7 @@ def _announce_compiling() -> None:
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
-    """Covers the name too: a sound entry in another's place is as bad as a damaged one."""
+    """Hash the payload with its name, since a sound entry in another's place is as bad as a damaged one."""
     return hashlib.sha256(os.fsencode(f"{path.parent.name}/{path.name}") + payload).digest()
 
 
@@ -122,7 +122,7 @@ class _Cache(caching.NullCache):
 
 
 def cache_for(function: Callable[..., Any]) -> Any:
-    """The cache of one entry point. It keeps nothing if no folder is writable, or if the key misses the function."""
+    """Return an entry point's cache. It keeps nothing if no folder is writable, or the key misses the function."""
     is_keyed = _SOURCES is not None and function.__module__.startswith("dyninf.") and function.__closure__ is None
     if not is_keyed or (folder := _folder()) is None:
         _announce_compiling()

@@ -43,7 +43,7 @@ class Callback:
             self.address = self._machine_code.address
 
     def __call__(self, integers: Ints, floats: Floats) -> float:
-        """From Python, so that what the function raises can be seen."""
+        """Call the function from Python, so that what it raises can be seen."""
         floats = floats.view()
         floats.flags.writeable = False
         return float(self._function(integers.copy(), floats))
@@ -61,7 +61,7 @@ def _load(pickled: bytes) -> Callback:
 
 
 def callback_of(function: Callable[..., Any]) -> Callback:
-    """Compiles `function`, unless it was lately compiled with the same globals."""
+    """Return `function` compiled. One that was lately compiled with the same globals is used again."""
     plain = function.py_func if is_jitted(function) else function  # type: ignore[attr-defined]
     if not inspect.isfunction(plain):
         raise TypeError(f"function must be a plain or numba.njit function, not {function!r:.60}")
@@ -81,7 +81,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _with_checks(function: Any, done: dict[Any, Any]) -> Any:
-    """A jitted copy that checks its indices, as do the jitted functions that it names, also through modules."""
+    """Return a jitted copy that checks its indices, as do the jitted functions that it names, also in modules."""
     if function not in done:
         names, cells = dict(function.__globals__), tuple(CellType() for _ in function.__closure__ or ())
         copy = FunctionType(function.__code__, names, function.__name__, function.__defaults__, cells)
@@ -125,7 +125,7 @@ class Callbacks(Struct):
 
 
 def call(callbacks: Callbacks, index: int, integers: Ints, floats: Floats) -> float:
-    """The value of one callback, or NaN if it raises. It may overwrite `integers`."""
+    """Return the value of one callback, or NaN if it raises. It may overwrite `integers`."""
     try:
         return callbacks.members[index](integers, floats)
     except Exception:
@@ -148,7 +148,7 @@ def _call(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 
 
 def stack_row(count: int) -> Ints:
-    """A short row of integers that lasts until the kernel returns. Not for use in a loop."""
+    """Return a short row of integers that lasts until the kernel returns. Do not call this in a loop."""
     return np.empty(count, np.int64)
 
 

@@ -29,7 +29,7 @@ _ACCEPTED = {types.int64: (int, np.integer, np.bool_), types.boolean: (bool, np.
 
 
 def _widened(numba_type: Any) -> Any:
-    """One type for all integers, so that a kernel is compiled once whatever it is handed."""
+    """Return one type for all integers, so that a kernel is compiled once whatever it is handed."""
     numba_type = types.unliteral(numba_type)
     return types.int64 if isinstance(numba_type, types.Integer) else numba_type
 
@@ -68,7 +68,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A `kernel` so small, or so hot, that it is always merged into its caller."""
+    """Make a `kernel` that is always merged into its caller, because it is so small or so hot."""
     _make_callable_from_kernels(function, function, inlined=True)
     return function
 
@@ -81,13 +81,13 @@ _compiling = _Compiling()
 
 
 def clock() -> float:
-    """Seconds, standing still while this thread compiles: a time limit is for solving."""
+    """Return seconds that stand still while this thread compiles, since a time limit is for solving."""
     return time.perf_counter() - _compiling.seconds
 
 
 @contextlib.contextmanager
 def _while_compiling() -> Iterator[None]:
-    """Stops the clock and the collector, which would find little. Holds Ctrl-C, which LLVM's callbacks can swallow."""
+    """Stop the clock and the garbage collector, and hold back Ctrl-C, which LLVM's callbacks can swallow."""
     started, collecting, presses = time.perf_counter(), gc.isenabled(), []
     on_main_thread = threading.current_thread() is threading.main_thread()
     holding = on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -125,7 +125,7 @@ def _type_of(value: Any, parameter: inspect.Parameter) -> Any:
 
 
 def entry(function: Function) -> Function:
-    """A kernel that Python can call too. It is compiled on first use, cached, and frees the GIL.
+    """Make a kernel that Python can call too. It is compiled on first use, cached, and frees the GIL.
 
     It takes numbers, `Struct`s and contiguous 1-D arrays, and returns numbers or nothing. The
     first call fixes its one signature, and an argument that does not fit it raises `TypeError`.

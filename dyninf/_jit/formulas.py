@@ -37,7 +37,7 @@ def where(condition: Any, a: Any, b: Any) -> Row:
 
 
 def ramp(count: int) -> Row:
-    """The row 0, 1, ... of each label's own number."""
+    """Return the row 0, 1, ... of each label's own number."""
     return np.arange(count, dtype=float)
 
 
@@ -50,7 +50,7 @@ def highest(formula: Row) -> float:
 
 
 def argmin(formula: Row) -> int:
-    """The first position of the lowest value."""
+    """Return the first position of the lowest value."""
     return int(np.argmin(formula))
 
 
@@ -71,7 +71,7 @@ def _is_vector(numba_type: Any) -> bool:
 
 
 def holds_unread_rows(numba_type: Any) -> bool:
-    """Whether this is a formula over rows, or holds one. The name of a tuple or an iterator has those of its items."""
+    """Return whether this is or holds a formula over rows. The name of a tuple or iterator includes its items'."""
     return "formula:" in numba_type.name and "row(" in numba_type.name
 
 
@@ -271,7 +271,7 @@ def _type_assignment(row: Any, index: Any, value: Any) -> Any:
 
 @lower_builtin(operator.setitem, RowType, types.SliceType, types.Any)
 def _assign(context: Any, builder: Any, sig: Any, values: Any) -> Any:
-    """``row[:] = formula``. The slice is not read: `CheckDialect` has refused any other."""
+    """Emit ``row[:] = formula``. The slice is not read, as `CheckDialect` has refused any other."""
     (row_type, _, formula_type), (row, _, formula) = sig.args, values
     loop = _Loop(context, builder, builder.extract_value(row, 1), row_type, formula_type)
     loop.target = row

@@ -15,7 +15,7 @@ _MOST_IN_REGISTERS = 24
 
 
 def as_bytes(holder: Row | Struct) -> Bytes:
-    """A view of a row, or of a struct's numbers."""
+    """Return a view of the bytes of a row, or of a struct's numbers."""
     if isinstance(holder, Struct):
         return np.asarray(holder._ints)[: holder._numba_type_.number_words].view(np.uint8)
     return np.asarray(holder).view(np.uint8)
@@ -38,7 +38,7 @@ def _as_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 
 
 def copy_bytes(target: Bytes, source: Bytes) -> None:
-    """They are equally long, and do not overlap."""
+    """Copy `source` (n,) into `target` (n,). They must not overlap."""
     target[:] = source
 
 
@@ -56,7 +56,7 @@ def _copy_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 
 
 def in_registers(scratch: Floats32, count: int) -> Floats32:
-    """Stands in for ``span(scratch, 0, count)``. Where `count` is a small constant, it never touches memory."""
+    """Return a stand-in for ``span(scratch, 0, count)`` that stays out of memory if `count` is a small constant."""
     return scratch[:count]
 
 

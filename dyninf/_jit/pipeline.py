@@ -29,7 +29,7 @@ class _EntryLibrary(codegen.JITCodeLibrary):
     """
 
     def _optimize_functions(self, ll_module: Any) -> None:
-        """A first tidying, so that there is less to copy into each caller."""
+        """Tidy the code early, so that there is less to copy into each caller."""
         ll_module.data_layout = self._codegen._data_layout
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()

@@ -82,7 +82,7 @@ def typed(*functions: Any) -> Callable[[Callable[..., Any]], None]:
 
 
 def pack(context: Any, builder: Any, numba_type: Any, *members: Any) -> Any:
-    """The LLVM value of a type whose data model is a struct of `members`."""
+    """Return the LLVM value of a type whose data model is a struct of `members`."""
     value = context.get_constant_undef(numba_type)
     for position, member in enumerate(members):
         value = builder.insert_value(value, member, position)
@@ -195,7 +195,7 @@ def _setitem(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 
 
 def span(row: Row, start: int, count: int) -> Row:
-    """The view ``row[start:start + count]``. Kernels slice with this, as it never clips."""
+    """Return the view ``row[start:start + count]``. Kernels slice with this, as it never clips."""
     return row[start : start + count]
 
 
@@ -210,7 +210,7 @@ def _span(context: Any, builder: Any, sig: Any, values: Any) -> Any:
 
 
 def chain(records: Records, first: int) -> Iterator[int]:
-    """The indices of a linked list, whose records have a field `next`. A negative one ends it."""
+    """Yield the indices of a linked list, whose records have a field `next`. A negative one ends it."""
     while first >= 0:
         current, first = first, int(records[first].next)
         yield current

@@ -78,7 +78,7 @@ class Struct:
         vars(self).update(attributes, _address=block.ctypes.data, _ints=block.data, _floats=block.view(float).data)
 
     def shallow_copy(self, **own: Any) -> Self:
-        """A struct with a copy of the numbers and the very same arrays and parts, but for the fields given."""
+        """Return a struct with a copy of the numbers and the same arrays and structs, but for the fields given."""
         copy = object.__new__(type(self))
         copy._allocate(vars(self))
         copy._ints[:] = self._ints
@@ -102,7 +102,7 @@ class Struct:
             self.allocate(name, max(size + size // 8 + 8, 2 * old), old if keep is None else keep, zeroed=zeroed)
 
     def reserve_scratch(self, name: str, size: int) -> None:
-        """The same for an array that is written before it is read: nothing is kept, or zeroed."""
+        """Make room in an array that is written before it is read, so that nothing is kept or zeroed."""
         self.reserve(name, size, 0, zeroed=False)
 
     def as_row(self, name: str) -> Row:
@@ -139,7 +139,7 @@ class _Nested:
 
 
 class _Array:
-    """The same for a field that holds an array."""
+    """A field that holds an array. It is read and set as `_Nested` is."""
 
     def __init__(self, name: str, word: int, dtype: np.dtype[Any]) -> None:
         self.name, self.word, self.dtype = name, word, dtype
@@ -156,7 +156,7 @@ def _for_kernels(array: Row) -> Row:
 
 
 def _aligned(allocate: Callable[..., Row], size: int, dtype: np.dtype[Any]) -> Row:
-    """Starts on a cache line: a vector that straddles two takes twice as long to load."""
+    """Return an array that starts on a cache line, since a vector that straddles two takes twice as long to load."""
     if size * dtype.itemsize < 64 * _CACHE_LINE:
         return allocate(size, dtype)
     memory = allocate(size * dtype.itemsize + _CACHE_LINE, np.uint8)

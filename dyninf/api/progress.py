@@ -9,7 +9,7 @@ from dyninf.engine.scheduler import Callback
 
 @contextlib.contextmanager
 def live_progress(callback: Callback | None) -> Iterator[Callback]:
-    """A callback that draws one line on stderr, if that is a terminal, and then calls `callback`."""
+    """Give a callback that draws one line on stderr, if that is a terminal, and then calls `callback`."""
     from rich.console import Console
 
     console = Console(stderr=True)

@@ -20,7 +20,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def exclusive(method: Method, *, writes: bool = False) -> Method:
-    """Kernels free the GIL and check nothing, so a second thread must be turned away."""
+    """Make `method` refuse a second thread, since kernels free the GIL and check nothing."""
 
     @functools.wraps(method)
     def guarded(engine: "EngineState", *arguments: Any, **keywords: Any) -> Any:

@@ -66,7 +66,7 @@ def choose_forest(forest: SpanningForest, dual: Dual, region: Region, preference
 
 @kernel
 def _list_candidates(forest: SpanningForest, dual: Dual, region: Region, preference: int) -> tuple[int, int]:
-    """List the factors inside the region, those with a positive score first."""
+    """List the factors inside the region, those with a positive score first. Return how many of those, and of all."""
     graph = dual.graph
     if preference == BY_SCORE:
         for position in range(region.size):
@@ -102,6 +102,7 @@ def _swap(candidates: Records, i: int, j: int) -> None:
 
 @kernel
 def _sift_down(heap: Records, top: int, size: int) -> None:
+    """Move entry `top` of `heap` (size,) down until it scores no less than its children."""
     while 2 * top + 1 < size:
         child = 2 * top + 1
         if child + 1 < size and heap[child + 1].score > heap[child].score:
@@ -122,7 +123,7 @@ def _leader(vertices: Records, position: int) -> int:
 
 @kernel
 def _join(forest: SpanningForest, graph: Graph, region: Region, factor: int) -> int:
-    """Add the factor unless it closes a cycle. Returns how many trees fewer there are."""
+    """Add the factor unless it closes a cycle. Return by how many the number of trees fell."""
     vertices, joined, merged = forest.vertices, NONE, 0
     for slot in slots_of(graph, factor):
         rank = region.rank[graph.slots[slot].node]

@@ -98,20 +98,20 @@ def load_belief(dual: Dual, node: int) -> Floats:
 
 @inline
 def to_excess(dual: Dual, belief: Floats) -> None:
-    """Turn a belief into its finite excess over its height: what the node has to give."""
+    """Turn `belief` (K,), in place, into its finite excess over its height: what the node has to give."""
     belief[:] = where(belief < math.inf, belief - lowest(belief), dual.never)
 
 
 @inline
 def push(dual: Dual, slot: int, excess: Floats, share: float) -> None:
-    """Move a share of a node's excess into a factor. A pull from that factor must follow."""
+    """Move a share of a node's `excess` (K,) into a factor. A pull from that factor must follow."""
     message = message_at(dual, slot)
     message[:] = message + excess * share
 
 
 @inline
 def pulled_message(dual: Dual, slot: int, target: Floats) -> None:
-    """Write the message that would leave the factor with a min-marginal of 0 at `slot`.
+    """Write into `target` (K,) the message that would leave the factor with a min-marginal of 0 at `slot`.
 
     It is not normalised. Constants then stay in the heights, and the messages at a good
     labelling stay as small as the gap, however huge they are at other labels.
@@ -140,7 +140,7 @@ def pull(dual: Dual, slot: int) -> None:
 
 @inline
 def take_share(dual: Dual, slot: int, pulled: Floats, share: float) -> None:
-    """Part of a pull, given its message. The rest stays for the factor's other nodes."""
+    """Make a share of the pull whose message is `pulled` (K,). The rest stays for the factor's other nodes."""
     message = message_at(dual, slot)
     message[:] = pulled + (message - pulled) * (1 - share)  # exact at 1, however huge the old message
     record_pull(dual, slot)

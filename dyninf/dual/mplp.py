@@ -12,7 +12,7 @@ from dyninf.model.graph import other_slot
 
 @kernel
 def is_dense(dual: Dual, region: Region) -> bool:
-    """Whether `mplp_plus_plus` suits the region. If so, `region.spare` says where each node's belief is kept."""
+    """Return whether `mplp_plus_plus` suits the region. If so, `region.spare` says where each belief is kept."""
     graph, inner, labels = dual.graph, 0, 0
     for position in range(region.size):
         record = graph.nodes[region.nodes[position]]

@@ -1,4 +1,4 @@
-"""A whole Potts model in the packed form, kept from one edit of all its costs to the next.
+"""An entire Potts model in the float32 form of `packed_sweeps`, kept from one edit of all its costs to the next.
 
 Between passes, each edge holds its message into its earlier end. Capped at the weight, that and its negative
 at the later end leave the edge a height of 0. So any stored rows give a bound, whatever the costs are now.
@@ -39,7 +39,7 @@ _ENDS = np.dtype([("earlier", np.int32), ("later", np.int32), ("factor", np.int3
 
 class PackedModel(Struct):
     dual: Dual
-    whole: PackedRegion  # a node's position is its id
+    whole: PackedRegion  # all nodes, so that a node's position is its id
     ends: Annotated[Records, _ENDS]
     edge_count: int
     chosen: Ints32  # the nodes being worked on, ascending
@@ -48,7 +48,7 @@ class PackedModel(Struct):
 
 
 def new_packed_model(dual: Dual) -> PackedModel | None:
-    """None unless all factors are pairs, and all nodes have the same labels."""
+    """Return the packed model, or None unless all factors are pairs and all nodes have the same labels."""
     graph = dual.graph
     if graph.fewest_labels != graph.most_labels or not all_have_messages(graph):
         return None
@@ -86,7 +86,7 @@ def _lay_out(model: PackedModel) -> bool:
 
 @entry
 def prepare(model: PackedModel, first: int, stop: int) -> None:
-    """The rest of a new model's layout, and most of its pages, for a run of nodes from the start of a band."""
+    """Finish a new model's layout for a run of nodes that starts a wavefront band, and touch most of its pages."""
     whole, first_edge = model.whole, model.whole.vertices[first].first_later
     edge_count = whole.vertices[stop].first_later - first_edge
     span(whole.messages, first_edge * whole.stride, edge_count * whole.stride)[:] = 0
@@ -102,7 +102,10 @@ def _suits(graph: Graph, factor: int) -> bool:
 
 @entry
 def load_costs(model: PackedModel, first: int, stop: int) -> float:
-    """Of a run of nodes and their later edges. Returns what came off the unaries: not finite if they do not suit."""
+    """Copy the costs of a run of nodes and of their later edges.
+
+    Return the constant that was taken off the unaries, which is not finite if the costs do not suit.
+    """
     graph, whole, offset, size = model.dual.graph, model.whole, (0.0, 0.0), 0.0
     for edge in range(whole.vertices[first].first_later, whole.vertices[stop].first_later):
         if not _suits(graph, model.ends[edge].factor):
@@ -123,6 +126,7 @@ def load_costs(model: PackedModel, first: int, stop: int) -> float:
 
 @kernel
 def _lowest_allowed(graph: Graph, node: int, scratch: Floats32) -> float:
+    """Return the lowest cost of a label that is not ruled out. It overwrites `scratch` (K,)."""
     scratch[:] = 0
     rule_out(graph, node, scratch)
     return lowest(unary_of(graph, node) + scratch)
@@ -150,7 +154,7 @@ def write_messages(model: PackedModel) -> None:
 
 @inline
 def into_earlier(whole: PackedRegion, edge: int, stride: int) -> Floats32:
-    """A formula for the edge's message. Its negative is the message into the later end."""
+    """Return a formula for the edge's message into its earlier end. The negative goes into the later end."""
     return minimum(row_of(whole.messages, edge, stride), whole.edges[edge].potts_weight)
 
 
@@ -160,7 +164,7 @@ def sweep_block(
 ) -> None:
     """Sweep a run of the chosen nodes on a copy that fits the cache. The edges that leave it stay as they are.
 
-    Or in place, if the block is a view of the whole: those edges must then be cut.
+    If `block` is a view of the model, it is swept in place, and `Seams` must have cut those edges.
     """
     whole, in_place = model.whole, block.is_view
     edges = 0 if in_place else _gather(model, block, first, stop)
@@ -172,7 +176,7 @@ def sweep_block(
 
 @inline
 def _gather(model: PackedModel, block: PackedRegion, first: int, stop: int) -> int:
-    """Returns the block's edge count. Its `earlier_slot`s are edges of the whole."""
+    """Copy a run of the chosen nodes to `block`, and return its edge count. `earlier_slot` holds edges' old ids."""
     whole, stride = model.whole, model.whole.stride
     later = earlier = 0
     for position in range(stop - first):
@@ -217,7 +221,10 @@ class Seams:
         ]
 
     def while_cut(self, sweep: Callable[[], object]) -> None:
-        """Fold their messages into the unaries, and switch them off: both sides then only ever write 0 to them."""
+        """Call `sweep` with these edges switched off, and their messages folded into the unaries.
+
+        The threads on both sides then only ever write 0 to them.
+        """
         whole, edges, earlier, later = self._model.whole, self._edges, self._ends["earlier"], self._ends["later"]
         unary = span(whole.unary, 0, self.cuts[-1] * whole.stride).reshape(-1, whole.stride)
         messages = span(whole.messages, 0, self._model.edge_count * whole.stride).reshape(-1, whole.stride)
@@ -234,6 +241,7 @@ class Seams:
 
 @entry
 def _list_crossings(model: PackedModel, cuts: Ints, crossing: Ints) -> int:
+    """List in `crossing` (edges,) the edges that pass one of the ascending node ids `cuts` (n,). Return how many."""
     count = edge = 0
     for cut in cuts:
         while edge < model.whole.vertices[cut].first_later:

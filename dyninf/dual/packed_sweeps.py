@@ -1,6 +1,6 @@
-"""Sweeps on a float32 copy of a region, with one message an edge: a quarter of the bytes.
+"""Sweeps on a float32 copy of a region, with one message for each edge, which takes a quarter of the bytes.
 
-A sweep only ever reads the message into the node it is visiting, so one row an edge is enough.
+A sweep only ever reads the message into the node it is visiting, so one row for each edge is enough.
 The last pass writes what it pushes into the lasting messages and pulls in float64. Heights are
 computed from those, so float32 can cost a little progress but never the bound's validity.
 """
@@ -60,7 +60,7 @@ class PackedRegion(State):
 
 
 def packed_for_all(graph: Graph) -> PackedRegion:
-    """Return one with room for the whole graph, whose nodes all have the same labels."""
+    """Return a packed region with room for the entire graph, whose nodes all have the same labels."""
     packed = PackedRegion(label_count=graph.most_labels, stride=_stride_for(graph.most_labels))
     packed.reserve_scratch("unary", graph.node_count * packed.stride)
     packed.reserve_scratch("messages", graph.factor_count * packed.stride)
@@ -81,7 +81,7 @@ def earlier_edges(packed: PackedRegion, position: int) -> Ints32:
 
 @kernel
 def lay_out(packed: PackedRegion, dual: Dual, region: Region, scale: float) -> bool:
-    """Number the region's inner edges. False if it has no packed form; nothing lasting changes."""
+    """Number the region's inner edges, and return whether it has a packed form. Nothing lasting changes."""
     graph = dual.graph
     packed.label_count = graph.nodes[region.nodes[0]].count
     packed.stride = _stride_for(packed.label_count)
@@ -224,7 +224,7 @@ def _pass(
 
 @inline
 def _send_by_potts(packed: PackedRegion, edge: int, share: Floats32) -> None:
-    """Push `share` into an edge and pull at its other end, which turns its one message round."""
+    """Push `share` (stride,) into an edge and pull at its other end, which turns its one message round."""
     message = row_of(packed.messages, edge, len(share))
     message[:] = minimum(share - message - lowest(share - message), packed.edges[edge].potts_weight)
 
@@ -253,7 +253,7 @@ def _write_back(packed: PackedRegion, dual: Dual, edge: int) -> None:
 def run_passes(
     packed: PackedRegion, dual: Dual, first: int, size: int, count: int, slack: float, last_slack: float
 ) -> None:
-    """Forward and backward in turn, from the start of a band. Each short stride has a copy, whose loops unroll."""
+    """Pass forward and backward in turn, from the start of a band. Each short stride has its own unrolled code."""
     for number in range(count):
         forward, kept = number % 2 == 0, last_slack if number == count - 1 else slack
         if packed.has_formulas or packed.stride > 24:
@@ -270,7 +270,7 @@ def run_passes(
 def sweep_packed(
     packed: PackedRegion, dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float
 ) -> None:
-    """The same as `sweep`, on a region that `lay_out` accepted."""
+    """Do what `sweep` does, on a region that `lay_out` accepted."""
     _gather(packed, dual, region, repeats)
     order_by_wavefront(packed, 0, region.size)
     run_passes(packed, dual, 0, region.size, 2 * repeats - 1, slack, slack)

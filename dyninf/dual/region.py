@@ -16,11 +16,11 @@ class Region(State):
     spare: Ints32 = scratch(Per.NODE, zeroed=False)
     buckets: Ints = scratch(size=257, zeroed=False)
 
-    # How its round ended.
+    # The outcome of the round on this region.
     gap: float = scratch()
     spent: int = scratch()  # work
     sleeps: int = scratch()
-    by_forest: int = scratch()  # else by sweeps
+    by_forest: int = scratch()  # 1 if a forest updated it, and 0 if sweeps did
 
 
 @inline
@@ -44,6 +44,7 @@ def truncate(region: Region, size: int) -> None:
 
 @kernel
 def reorder(region: Region, order: Ints32) -> None:
+    """Make `order` (size,), which lists the same nodes, the order of the region."""
     for position in range(region.size):
         region.nodes[position] = order[position]
         region.rank[order[position]] = position + 1
@@ -51,7 +52,7 @@ def reorder(region: Region, order: Ints32) -> None:
 
 @inline
 def ends_around(graph: Graph, region: Region, slot: int) -> tuple[int, int]:
-    """How many other nodes of the slot's factor come before its own in the region, and how many after."""
+    """Count the other nodes of the slot's factor that come before its own in the region, and those after."""
     end = graph.slots[slot]
     own = region.rank[end.node]
     if graph.factors[end.factor].order == 2:
@@ -67,7 +68,7 @@ def ends_around(graph: Graph, region: Region, slot: int) -> tuple[int, int]:
 
 @kernel
 def is_tree(graph: Graph, region: Region) -> bool:
-    """A connected region is a tree unless its factors link more pairs than that needs."""
+    """Return whether the region, which is connected, has no more links than a tree needs."""
     links = 0
     for node in members(region):
         for slot in chain(graph.slots, graph.nodes[node].first_slot):
@@ -79,7 +80,7 @@ def is_tree(graph: Graph, region: Region) -> bool:
 
 @kernel
 def sort_by_id(region: Region) -> None:
-    """Ids usually follow the geometry, which gives sweeps long chains and reads memory in order."""
+    """Sort the region. Ids usually follow the geometry, so sweeps then get long chains and read memory in order."""
     nodes, spare = members(region), span(region.spare, 0, region.size)
     if len(nodes) <= _INSERTION_SORT_UP_TO:
         for placed in range(1, len(nodes)):
@@ -102,6 +103,7 @@ def sort_by_id(region: Region) -> None:
 
 @inline
 def _sort_by_byte(source: Ints32, target: Ints32, starts: Ints, base: int, shift: int) -> None:
+    """Sort `source` (n,) into `target` (n,), stably, by one byte of each id. It overwrites `starts` (257,)."""
     for byte in range(257):
         starts[byte] = 0
     for node in source:

@@ -46,7 +46,7 @@ def _belief_above_origin(dual: Dual, node: int) -> Floats:
 
 @kernel
 def excess_over_height(dual: Dual, node: int) -> Floats:
-    """For a node whose height is current and finite. In scratch."""
+    """Return, in scratch, the node's belief minus its height, which must be current and finite."""
     belief = _belief_above_origin(dual, node)
     belief[:] = belief - height_above_origin(dual, node)
     return belief
@@ -96,7 +96,7 @@ def _above(value: float, height: float, size: float) -> float:
 
 @kernel
 def node_gap(dual: Dual, node: int, label: int) -> float:
-    """How far the node's belief at `label` is above its height."""
+    """Return how far the node's belief at `label` is above its height."""
     graph = dual.graph
     belief = node_cost(graph, node, label) - origin_of(dual, node)
     size = abs(belief)
@@ -119,7 +119,7 @@ def _compiled_gap(dual: Dual, factor: int, cost: float) -> float:
 
 @inline
 def factor_gap(dual: Dual, factor: int, labels: Ints32) -> float:
-    """How far the factor's reparameterized cost at `labels` is above its height."""
+    """Return how far the factor's reparameterized cost at `labels` (nodes,) is above its height."""
     graph = dual.graph
     cost = factor_cost(graph, factor, labels)
     if not has_messages(graph, factor):
@@ -134,7 +134,7 @@ def factor_gap(dual: Dual, factor: int, labels: Ints32) -> float:
 
 @kernel
 def node_score(dual: Dual, node: int) -> float:
-    """The largest gap among the labels in the node's history."""
+    """Return the largest gap among the labels in the node's history."""
     score = 0.0
     for label in history_of(dual, node):
         score = max(score, node_gap(dual, node, label))
@@ -143,7 +143,7 @@ def node_score(dual: Dual, node: int) -> float:
 
 @kernel
 def _compiled_score(dual: Dual, factor: int) -> float:
-    """With no min-marginals to choose by, it is the gap of the newest labels."""
+    """Return the gap of the newest labels, since the factor has no min-marginals to choose by."""
     for slot in slots_of(dual.graph, factor):
         node = dual.graph.slots[slot].node
         dual.newest[node] = history_of(dual, node)[0]
@@ -152,7 +152,7 @@ def _compiled_score(dual: Dual, factor: int) -> float:
 
 @kernel
 def factor_score(dual: Dual, factor: int) -> float:
-    """The largest gap that a label in one node's history leaves, the others choosing from theirs."""
+    """Return the largest gap that a label in one node's history leaves, when the others choose from theirs."""
     graph = dual.graph
     if dual.history_size == 1 or graph.factors[factor].order == 0:
         return factor_gap(dual, factor, dual.history)

@@ -8,7 +8,7 @@ from dyninf.model.graph import is_decided, row_within, rows_of, slots_of
 
 @entry
 def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack: float) -> None:
-    """Forward and backward passes. Each node pulls from the factors behind it, and pushes ahead."""
+    """Pass forward and backward. Each node pulls from the factors behind it, and pushes into those ahead."""
     set_aside_decided(dual, region)
     for repeat in range(repeats):
         for node in members(region):
@@ -21,7 +21,7 @@ def sweep(dual: Dual, region: Region, repeats: int, slack: float, resting_slack:
 
 @kernel
 def set_aside_decided(dual: Dual, region: Region) -> None:
-    """A node with one label left says so once. Then it counts as border, and takes no share, until `reorder`."""
+    """Let each node with one label left push that into its factors. It then counts as border until `reorder`."""
     for node in members(region):
         if is_decided(dual.graph, node):
             for slot in chain(dual.graph.slots, dual.graph.nodes[node].first_slot):
@@ -87,7 +87,7 @@ def mplp(dual: Dual, region: Region) -> None:
 
 @kernel
 def stars(dual: Dual, region: Region) -> None:
-    """The tree update on each node's star: collect its neighbours' beliefs, then share them out."""
+    """Make the tree update on each node's star: collect its neighbours' beliefs, then share them out."""
     graph = dual.graph
     for centre in members(region):
         first_slot = graph.nodes[centre].first_slot

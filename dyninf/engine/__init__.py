@@ -1,1 +1,1 @@
-"""The core: edits, dirty sets, the loop that picks the next step, and `Result`."""
+"""The solver itself: edits, dirty sets, the scheduler and its steps, and `Result`."""

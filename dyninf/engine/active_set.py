@@ -35,14 +35,14 @@ _VALID_EFFORTS |= dict.fromkeys(("rounds", "sweeps", "idle"), (0, 2**14))
 class ActiveSet(State):
     tail: int = lasting(valid=(0, 2**31 - 1))
     head: int = lasting(valid=(0, lambda core: core.active.tail))
-    turn_end: int = lasting(valid=(0, lambda core: core.active.tail))  # later entries have had this turn
+    turn_end: int = lasting(valid=(0, lambda core: core.active.tail))  # the entries from here on wait for the next turn
     queue: Ints32 = lasting(  # an entry counts only while it matches its node's ticket
         valid=(0, last_node), size=lambda room: 2 * room.node_count + 1, used=("head", "tail")
     )
     efforts: Annotated[Records, EFFORT] = lasting(Per.NODE, _VALID_EFFORTS)
-    effort: RegionEffort  # of the region being worked on: the most of its awake nodes', but the fewest idle rounds
+    effort: RegionEffort  # of the current region: the most of its awake nodes', but the fewest idle rounds
     is_fenced: Bytes = scratch(Per.NODE)  # it is in or beside a region that another thread is working on
-    fences: int = scratch()  # such regions
+    fences: int = scratch()  # the number of such regions
 
 
 @kernel
@@ -70,7 +70,7 @@ def _append(active: ActiveSet, node: int) -> None:
 
 @inline
 def requeue(active: ActiveSet, node: int, source: RegionEffort) -> None:
-    """Put the node at the back of the queue, with the effort of its last region."""
+    """Put the node at the back of the queue, with the effort of the region that it was last in."""
     _append(active, node)
     effort = active.efforts[node]
     effort.asleep = 0
@@ -80,6 +80,7 @@ def requeue(active: ActiveSet, node: int, source: RegionEffort) -> None:
 
 @kernel
 def next_awake(active: ActiveSet) -> int:
+    """Return the first awake node, or NONE. A new turn begins when all of the last have had theirs."""
     while active.head < active.tail:
         if active.head >= active.turn_end:
             active.turn_end = active.tail
@@ -93,7 +94,7 @@ def next_awake(active: ActiveSet) -> int:
 
 @kernel
 def can_go_on(active: ActiveSet) -> bool:
-    """Whether the first awake node may have a round. Fenced ones wait for the next turn, and that for the fences."""
+    """Return whether a round can start. Fenced nodes wait for the next turn, which waits for the fences to lift."""
     while active.fences and active.head < active.turn_end:
         node = active.queue[active.head]
         is_awake = active.efforts[node].ticket == active.head + 1
@@ -121,7 +122,7 @@ def _start_region(active: ActiveSet, region: Region, seed: int) -> None:
 
 @inline
 def _take_effort(active: ActiveSet, node: int) -> bool:
-    """If it is the node's turn, let its effort count for the region."""
+    """Return whether it is the node's turn. If so, merge its effort into the region's."""
     effort = active.efforts[node]
     if not 0 < effort.ticket <= active.turn_end:
         return False
@@ -145,7 +146,7 @@ def is_full(region: Region, footprint: int) -> bool:
 
 @entry
 def take_whole_graph(active: ActiveSet, graph: Graph, region: Region, seed: int) -> bool:
-    """Make the region all nodes, in order. False, with the region empty, if they do not fit."""
+    """Make the region all nodes, in order. If they do not fit, leave it empty and return False."""
     if graph.message_size + graph.slot_count * tuning.SLOT_FOOTPRINT > tuning.REGION_FOOTPRINT:
         return False
     _start_region(active, region, seed)
@@ -163,7 +164,7 @@ def take_whole_graph(active: ActiveSet, graph: Graph, region: Region, seed: int)
 
 @kernel
 def grow_region(active: ActiveSet, graph: Graph, region: Region, seed: int, least_halo: int, footprint: int) -> None:
-    """The awake nodes that `seed` reaches from halo to halo, with their halos, while they fit."""
+    """Fill the region with the awake nodes that `seed` reaches from halo to halo, and their halos, while they fit."""
     reach = region.spare
     _start_region(active, region, seed)
     reach[0] = 0

@@ -38,20 +38,21 @@ def _mark_factor(core: Core, factor: int) -> None:
 
 @entry
 def mark_nodes(core: Core, nodes: Ints) -> None:
-    """Call before changing their costs or constraints."""
+    """Mark `nodes` (n,) dirty. Call this before changing their costs or constraints."""
     for node in nodes:
         _mark_node(core, node)
 
 
 @entry
 def mark_factors(core: Core, factors: Ints) -> None:
-    """Call before changing, adding or removing them."""
+    """Mark `factors` (m,) dirty. Call this before changing, adding or removing them."""
     for factor in factors:
         _mark_factor(core, factor)
 
 
 @entry
 def clear_messages(core: Core, factors: Ints) -> None:
+    """Zero the messages of `factors` (m,), and mark them and their nodes dirty."""
     for factor in factors:
         _clear_messages(core, factor)
 
@@ -80,7 +81,7 @@ def _deflate(core: Core, factor: int) -> None:
 
 @inline
 def _start_afresh(core: Core) -> None:
-    """The nodes that are woken from now on have not resisted yet."""
+    """Give the nodes that are woken from now on the least effort."""
     start_afresh(core.active.effort, tuning.FIRST_HALO, tuning.FIRST_SWEEPS)
 
 
@@ -118,7 +119,7 @@ def _clean_node(core: Core, node: int) -> None:
     label = incumbent.labels[node]
     count_term(incumbent, node_cost(graph, node, label), 1)
     core.dirty_nodes.flags[node] = 0
-    # Its belief knows nothing of compiled factors, nor of a gap that fell asleep at one of its factors.
+    # A node's belief shows neither its compiled factors nor a gap that fell asleep at one of its factors.
     if graph.nodes[node].first_link != graph.nodes[node].first_slot or core.active.efforts[node].asleep:
         _wake(core, node)
     elif is_above and not is_new:
@@ -127,7 +128,7 @@ def _clean_node(core: Core, node: int) -> None:
 
 @entry
 def forget_dirty(core: Core) -> None:
-    """Of a stale core, in which everything counts as dirty."""
+    """Empty the dirty sets. The core must be stale, so that every term counts as dirty anyway."""
     for dirty in (core.dirty_nodes, core.dirty_factors):
         set_flags(dirty, 0)
         dirty.count = 0
@@ -151,7 +152,7 @@ def _mark_everything(core: Core) -> None:
 
 @entry
 def take_labelling(core: Core, labels: Ints32) -> None:
-    """Into a stale core, whose sums need no upkeep."""
+    """Make `labels` (nodes,) the incumbent. The core must be stale, as its sums are not updated."""
     for node in range(core.graph.node_count):
         if labels[node] != core.incumbent.labels[node] or node >= core.known_nodes:
             set_label(core.incumbent, node, labels[node])
@@ -160,7 +161,7 @@ def take_labelling(core: Core, labels: Ints32) -> None:
 
 @entry
 def rescore_dirty(core: Core) -> None:
-    """Afterwards nothing is dirty, and the sums are current."""
+    """Score the dirty terms again, wake those with a gap, and bring the sums up to date."""
     graph, dual, nodes, factors = core.graph, core.dual, core.dirty_nodes, core.dirty_factors
     if core.stale:
         _mark_everything(core)
@@ -212,13 +213,13 @@ def wake_all_gaps(core: Core) -> None:
 
 @entry
 def offer(core: Core, labels: Ints32) -> None:
-    """Take from a labelling, and wake the gaps that this opens."""
+    """Adopt from `labels` (nodes,) what improves the incumbent, and wake the gaps that this opens."""
     wake_around(core, span(core.region.nodes, 0, take_from(core, labels)))
 
 
 @entry
 def take_from(core: Core, labels: Ints32) -> int:
-    """Adopt what improves the incumbent. Returns how many nodes differed: they start `region.nodes`."""
+    """Adopt the gains of `labels` (nodes,). List the nodes that differed in `region.nodes`, and return how many."""
     incumbent, differing = core.incumbent, core.region.nodes
     count = 0
     for node in range(len(labels)):
@@ -233,7 +234,7 @@ def take_from(core: Core, labels: Ints32) -> int:
 
 @kernel
 def wake_around(core: Core, nodes: Ints32) -> None:
-    """Wake the gaps at these nodes and at their factors."""
+    """Wake the gaps at `nodes` (n,) and at their factors."""
     _start_afresh(core)
     for node in nodes:
         _wake_node_with_gap(core, node)

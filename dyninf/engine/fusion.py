@@ -37,7 +37,7 @@ from dyninf.subproblem.tabulation import tabulate
 
 
 class Workshop(Struct):
-    """Scratch for fusion."""
+    """The scratch memory in which fusion moves are built and solved."""
 
     move: Restriction
     elimination: Elimination
@@ -88,7 +88,7 @@ def _new_workshop(core: Core, work: int, nodes: int, labels: int, slots: int) ->
 
 @contextlib.contextmanager
 def fusing_everywhere(core: Core, allowance: int) -> Iterator[None]:
-    """What is left of the allowance ends with the block: only what an edit disturbed stays queued."""
+    """Allow fusion moves at every node. What is left of the allowance ends with the block."""
     near, bandit, count, gap = core.near, core.bandit, core.graph.node_count, core.energy - core.bound
     try:
         near.seeds[:count], near.seed_count, bandit.allowance = np.arange(count, dtype=np.int32), count, 0
@@ -145,7 +145,7 @@ def _restart(core: Core, shop: Workshop, work: int) -> bool:
 
 @kernel
 def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
-    """Choose the move's size for its level of work, and solve it. False if there is nothing to adopt."""
+    """Build a move of the size that suits the arm, and solve it. Return whether there is anything to adopt."""
     near, problem, tactic = core.near, shop.move.problem, core.bandit.arms[arm]
     work = min(tactic.work, max(core.bandit.full_allowance // tuning.FEWEST_MOVES, tactic.work // 8))
     # The work goes into many variables with small tables or few sweeps, or into fewer with more.
@@ -180,7 +180,7 @@ def _make_move(core: Core, shop: Workshop, arm: int) -> bool:
 
 @entry
 def refine(core: Core, shop: Workshop, work: int) -> None:
-    """Spend up to `work` of the allowance."""
+    """Make fusion moves until `work` or the bandit's allowance is spent."""
     bandit, stop_at_work = core.bandit, core.work + work
     while bandit.allowance > 0 and core.work < stop_at_work:
         arm, broken = next_arm(bandit), infinite_terms(core.incumbent.energy)
@@ -201,7 +201,7 @@ def refine(core: Core, shop: Workshop, work: int) -> None:
 
 
 class BeliefPropagation:
-    """The step that fuses proposals from damped belief propagation, if the graph is small enough to take it whole.
+    """The step that fuses proposals from damped belief propagation, if the graph fits in one region.
 
     Where the relaxation is very loose, it often finds a valley that no local move reaches.
     """

@@ -27,7 +27,7 @@ class Scores(NamedTuple):
 
 
 class ChosenForest(NamedTuple):
-    """Its factor ids, the scores of those and of its nodes, and what its update would add to the sum of minima."""
+    """A forest's factor ids, its total score, and what its update would add to the sum of minima."""
 
     factors: Ints
     score: float
@@ -35,7 +35,7 @@ class ChosenForest(NamedTuple):
 
 
 def forest_on(dual: Dual, nodes: Ints) -> ChosenForest:
-    """Chosen in scratch of its own, so that the engine's later choices stay the same."""
+    """Choose a forest on `nodes` (n,). It has its own scratch, so that the engine's later choices stay the same."""
     graph, room = dual.graph, Room.of(dual.graph)
     forest, region = SpanningForest(room), Region(room)
     score, gain = _try_forest(forest, dual, region, nodes, np.empty(graph.unary_size))
@@ -47,7 +47,7 @@ def forest_on(dual: Dual, nodes: Ints) -> ChosenForest:
 def _try_forest(
     forest: SpanningForest, dual: Dual, region: Region, nodes: Ints, subtrees: Floats
 ) -> tuple[float, float]:
-    """The score and the gain. `subtrees` gets, for each label, the least excess of all that hangs from its node."""
+    """Return the score and gain. Write into `subtrees` (labels,) the least excess of each label's subtree."""
     graph, score, gain = dual.graph, 0.0, 0.0
     for node in nodes:
         if not region.rank[node]:
@@ -80,6 +80,7 @@ def _try_forest(
 
 @entry
 def write_beliefs(core: Core, nodes: Ints, beliefs: Floats) -> None:
+    """Write the beliefs of `nodes` (n,), end to end, into `beliefs` (their labels,)."""
     dual, at = core.dual, 0
     for node in nodes:
         belief = load_belief(dual, node)
@@ -89,6 +90,7 @@ def write_beliefs(core: Core, nodes: Ints, beliefs: Floats) -> None:
 
 @entry
 def write_scores(core: Core, of_incumbent: bool, nodes: Floats, factors: Floats) -> None:
+    """Write the scores, or else the incumbent's gaps, into `nodes` (nodes,) and `factors` (factors,)."""
     dual, labels = core.dual, core.incumbent.labels
     for node in range(len(nodes)):
         nodes[node] = node_gap(dual, node, labels[node]) if of_incumbent else node_score(dual, node)
@@ -98,7 +100,7 @@ def write_scores(core: Core, of_incumbent: bool, nodes: Floats, factors: Floats)
 
 @entry
 def write_label_bounds(core: Core, nodes: Ints, bounds: Floats) -> None:
-    """The sum of minima, with the node's star minimised jointly at each of its labels."""
+    """Write into `bounds` (their labels,) the sum of minima, with each star of `nodes` (n,) minimised jointly."""
     graph, dual, counted = core.graph, core.dual, core.region
     minima, at = -math.inf if graph.unbounded_count else value_of(dual.minima), 0
     for node in nodes:

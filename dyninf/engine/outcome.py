@@ -19,7 +19,7 @@ ROUND_OVERHEAD = 3  # passes: growing, rounding and scoring the region
 
 @kernel
 def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds: int) -> float:
-    """Adopt the proposal, score the region and set its next effort. Returns the share of its gap closed."""
+    """Adopt the proposal, score the region and set its next effort. Return the share of its gap that closed."""
     effort, region = core.active.effort, core.region
     gain = adopt_proposal(core.incumbent, members(region))
     gap = region.gap = _find_gaps(core)
@@ -40,7 +40,7 @@ def judge_round(core: Core, passes: int, tree: bool, patience: int, most_rounds:
 
 @kernel
 def close_round(core: Core, worker: Core) -> None:
-    """Requeue the gaps of a round that `worker` has judged: the core itself, or a twin whose sums it has taken."""
+    """Requeue the gaps of a round that `worker` has judged. That is the core, or a copy whose sums it has taken."""
     active, region, near, judged = core.active, worker.region, core.near, worker.active.effort
     seeds_before = near.seed_count = near.seed_count if core.bandit.allowance > 0 else 0
     for position in range(region.size):
@@ -78,7 +78,7 @@ def _has_sleepers(core: Core) -> bool:
 
 @kernel
 def _is_held_by_border(core: Core, gap: float) -> bool:
-    """Whether the gap would mostly close if the labels outside gave way. If not, the relaxation is loose."""
+    """Return whether the gap would mostly close if the labels outside gave way. If not, the relaxation is loose."""
     graph, dual, region, proposal = core.graph, core.dual, core.region, core.incumbent.proposal
     if is_full(region, tuning.REGION_FOOTPRINT):
         return False
@@ -107,7 +107,7 @@ def _counted(core: Core, gap: float) -> float:
 
 @kernel
 def _find_gaps(core: Core) -> float:
-    """Score the region's nodes, and flag those where the incumbent is above a height. Returns their gap."""
+    """Score the region's nodes, flag those where the incumbent is above a height, and return their total gap."""
     graph, dual, region, labels = core.graph, core.dual, core.region, core.incumbent.labels
     total = 0.0
     for position in range(region.size):

@@ -17,7 +17,7 @@ _DIGIT_PASSES = 100  # over the model, for the search to supply the digits that 
 
 
 class Plan:
-    """One solve. Each stage returns "stalled" if a later one may go on."""
+    """The stages of one solve. Each returns "stalled" if a later one may go on."""
 
     def __init__(self, scheduler: Scheduler, whole: WholeModel, fusion: Fusion, rounds: Rounds) -> None:
         self._scheduler, self._core, self._whole = scheduler, scheduler.core, whole
@@ -35,7 +35,7 @@ class Plan:
         return self._improve() if status == "stalled" and improve else status
 
     def _take_in_edits(self) -> Status:
-        """After an edit of everything, a whole-model solver goes first. Unless it is done, all is then scored."""
+        """After an edit of everything, run a whole-model solver. Unless that ends the solve, score the edits."""
         core, scheduler, whole = self._core, self._scheduler, self._whole
         status: Status = "stalled"
         if core.stale and whole.load(scheduler.gap, scheduler.time_limit):
@@ -50,7 +50,7 @@ class Plan:
         return status
 
     def _settle(self, strictness: float = 1.0, most_work: int = ENDLESS) -> Status:
-        """Run rounds and fusion until nothing is awake. Regions sleep when they gain `strictness` times the usual."""
+        """Run rounds and fusion until nothing is awake. `strictness` scales the gain below which regions sleep."""
         core = self._core
         core.idle_gain = (tuning.IDLE_GAIN if core.schedule == AUTO else tuning.REFERENCE_IDLE_GAIN) * strictness
         return self._scheduler.run(*self._local_steps, most_work=most_work)

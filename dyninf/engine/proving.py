@@ -24,7 +24,7 @@ _ROUNDING = 2.0**-49  # of a labelling's height above the problem's constant
 
 
 class ExactSearch:
-    """It changes only the engine's incumbent and bound. It ignores the gains that the relative `gap` allows."""
+    """The search changes only the incumbent and the bound. It ignores gains that the relative `gap` allows."""
 
     method = "search"
 
@@ -45,7 +45,7 @@ class ExactSearch:
 
     @property
     def goal(self) -> float:
-        """Only labellings with a lower energy than this matter."""
+        """The energy that a labelling must beat to matter."""
         return min(self.core.energy, self.core.cutoff + 2 * self.slack)
 
     def goal_above(self, total: Ints) -> float:

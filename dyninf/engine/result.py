@@ -76,7 +76,7 @@ class LabelLog:
         self._chain_cost = 0
 
     def publish(self, incumbent: Incumbent, node_count: int) -> tuple[_Version, Ints]:
-        """The current version, and the nodes whose label differs from the last one's."""
+        """Return the current version, and the nodes whose label differs from the previous version's."""
         nodes, old_labels = np.empty(incumbent.changes.count, np.int64), np.empty(incumbent.changes.count, np.int32)
         if not len(nodes):
             return self._latest, nodes
@@ -99,7 +99,7 @@ class LabelLog:
             return self._latest, nodes[: _apply_changes(incumbent, array, known, nodes)]
 
     def shrink(self, node_count: int) -> None:
-        """After a rollback. A node that takes the id of one that is gone counts as changed."""
+        """Forget the nodes that a rollback removed, so that a new node with the same id counts as changed."""
         self._published = min(self._published, node_count)
 
     def published(self) -> Ints32:
@@ -108,6 +108,7 @@ class LabelLog:
 
 @entry
 def _list_changes(incumbent: Incumbent, published: Ints32, nodes: Ints, old_labels: Ints32) -> None:
+    """List the c changes in `nodes` (c,), and their labels from `published` (nodes,) in `old_labels` (c,)."""
     for index in range(incumbent.changes.count):
         nodes[index] = incumbent.changes.nodes[index]
         old_labels[index] = published[nodes[index]]
@@ -115,6 +116,7 @@ def _list_changes(incumbent: Incumbent, published: Ints32, nodes: Ints, old_labe
 
 @entry
 def _apply_changes(incumbent: Incumbent, published: Ints32, known: int, differing: Ints) -> int:
+    """Update `published` (nodes,), list in `differing` (changes,) the nodes that differed, and return their count."""
     count = 0
     for node in span(incumbent.changes.nodes, 0, incumbent.changes.count):
         incumbent.changes.flags[node] = 0

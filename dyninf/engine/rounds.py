@@ -87,7 +87,7 @@ def _work_on_region(core: Core) -> None:
 
 @entry
 def run_reference(core: Core, work: int, gap: float) -> None:
-    """Do the same for the published schedules. All but `forests` ignore the scores and visit everything."""
+    """Run the rounds of a published schedule. All but `forests` ignore the scores and visit everything."""
     active, region, dual, schedule = core.active, core.region, core.dual, core.schedule
     stop_at_work = core.work + work
     while _should_go_on(core, stop_at_work, gap):
@@ -129,7 +129,7 @@ def _affordable(repeats: int, work_each: int) -> int:
 
 @inline
 def likely_work(core: Core) -> int:
-    """Of a round on the region that is grown."""
+    """Estimate the work of a round on the region that has been grown."""
     one_pass = core.region.work
     speedup = 1 if core.active.effort.fine or core.graph.table_size else tuning.PACKED_SPEEDUP
     return (_affordable(_sweeps_for(core), one_pass // speedup) // speedup + ROUND_OVERHEAD) * one_pass
@@ -143,7 +143,7 @@ def _sweeps_for(core: Core) -> int:
 
 @inline
 def _forest_is_better(core: Core) -> bool:
-    """For the first round on a small region, by what each update has lately gained per unit of work."""
+    """Decide the first round on a small region, by what forests and sweeps have lately gained for their work."""
     core.first_rounds += 1
     on_trial = core.first_rounds % tuning.FOREST_TRIAL_PERIOD == 0
     return (core.forest_efficiency >= core.sweep_efficiency) != on_trial
@@ -169,7 +169,7 @@ def _update_forest(core: Core, preference: int, published: bool) -> None:
 
 @kernel
 def _sweep_region(core: Core) -> int:
-    """Returns the work done, in passes over the region."""
+    """Update the region by the fastest sweeps that suit it. Return the work done, in passes over it."""
     active, region, dual = core.active, core.region, core.dual
     sort_by_id(region)
     coarse = region.size >= tuning.SMALLEST_PACKED_REGION and not active.effort.fine

@@ -99,7 +99,7 @@ class Scheduler:
         return "gap" if near_enough else "interrupted" if stop else "time_limit" if is_busy else "stalled"
 
     def work_by_method(self) -> dict[str, int]:
-        """Rounds choose between forests and sweeps as they go, so the core counts the part that went to forests."""
+        """Return each method's work. Rounds choose forests or sweeps as they go, so the core counts the forests'."""
         work, forests = self._work, self.core.forest_work
         work["forests"], work["sweeps"] = forests, work["sweeps"] - forests
         return work

@@ -49,7 +49,7 @@ def reclaim(core: Core) -> None:
     factors = np.concatenate([graph.factors[: graph.factor_count], old["factors"]])
     is_kept = np.zeros(graph.slot_count, bool)
     is_kept[slots_in(factors)] = True
-    plan = Compaction(graph, np.flatnonzero(is_kept), factors)  # in the old order, so that a mark's part comes first
+    plan = Compaction(graph, np.flatnonzero(is_kept), factors)  # in the old order, so that older slots come first
     moved = [(graph, name, value) for name, value in plan.fields().items()]
     for path, field in declared(Core):
         if field.per in plan.kept and (state := state_at(core, path), field.name) != (graph, "slots"):

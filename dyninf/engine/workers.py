@@ -1,6 +1,6 @@
 """The steps that run rounds and fusion, on several threads once a solve is long.
 
-Each further thread has a *worker*: a copy of the core with the same graph and messages, but its own scratch and sums.
+Each extra thread has a *worker*: a copy of the core with the same graph and messages, but its own scratch and sums.
 No thread reads what another writes, and each does a counted amount of work, so the result does not depend on timing.
 """
 
@@ -29,7 +29,7 @@ _SUMMED = [(path, field.name) for path, field in declared(Core) if field.summed]
 
 
 def _new_worker(core: Core, *own: Field) -> Core:
-    """Return a thread's copy, which also has its `own` fields to itself. It lasts for one solve, as arrays can move."""
+    """Return a worker that also has the fields `own` to itself. It lasts for one solve, as arrays can move."""
     own = (*own, Changes.fields["nodes"])
     worker = copy_of(core, Room.of(core.graph), lambda field: any(field is mine for mine in own))
     worker.incumbent.changes.count = 0
@@ -38,7 +38,7 @@ def _new_worker(core: Core, *own: Field) -> Core:
 
 @entry
 def _move_sum(total: Ints, change: Ints) -> None:
-    """Add `change` to `total`, which is as long, and zero it: in one call, which Ctrl-C cannot part."""
+    """Add `change` (digits,) to `total` (digits,) and zero it, in one call that Ctrl-C cannot interrupt."""
     for digit in range(len(total)):
         total[digit], change[digit] = total[digit] + change[digit], 0
 
@@ -51,7 +51,7 @@ def _is_worth_sharing(core: Core, pool: ThreadPool, work_at_start: int) -> bool:
 
 
 class Rounds:
-    """Each worker takes a large region, and the core goes on elsewhere for about as long."""
+    """The step that runs rounds. Each worker takes a large region, while the core goes on elsewhere."""
 
     method = "sweeps"
 
@@ -105,7 +105,7 @@ class Rounds:
 
 
 class Fusion:
-    """Each worker makes other moves from the same labelling, and the core then takes what they gained."""
+    """The step that makes fusion moves. Workers start from the same labelling, and the core takes their gains."""
 
     method = "fusion"
 
@@ -138,7 +138,10 @@ class Fusion:
 
 @inline
 def _set_fence(core: Core, region: Region, step: int) -> None:
-    """Keeps other regions from sharing a factor with this one. Fences may overlap, and are lifted together."""
+    """Raise (`step` 1) or lift (-1) the fence that keeps other regions from sharing a factor with this one.
+
+    Fences may overlap, so all must be lifted together.
+    """
     graph, is_fenced = core.graph, core.active.is_fenced
     core.active.fences += step
     for node in members(region):
@@ -150,7 +153,7 @@ def _set_fence(core: Core, region: Region, step: int) -> None:
 
 @entry
 def _hand_over(core: Core, worker: Core) -> int:
-    """Give the worker the region that the core has grown. Returns the likely work of its round."""
+    """Give the worker the region that the core has grown, and return the likely work of its round."""
     work, region = likely_work(core), worker.region
     for node in members(core.region):
         enlist(region, node)

@@ -55,7 +55,7 @@ class Forest(Generator):
 
 @entry
 def _grow(trees: _Trees, roots: Ints32, rng: Rng) -> None:
-    """From each root in turn, try the nodes beside the tree in random order, each once."""
+    """Grow a tree from each of `roots` (nodes,) in turn, trying the nodes beside it once each, in random order."""
     graph, region, frontier = trees.dual.graph, trees.region, trees.frontier
     truncate(region, 0)
     for root in roots:
@@ -84,7 +84,7 @@ def _list(trees: _Trees, node: int, waiting: int) -> int:
 
 @kernel
 def _parent_slot(graph: Graph, region: Region, node: int) -> int:
-    """A compiled potential has no min-marginal, so it cannot link two nodes of the forest."""
+    """Return the slot that leads to the forest, NONE or _CLOSES_CYCLE. A link needs a factor with min-marginals."""
     parent, has_messages = NONE, False
     for slot in chain(graph.slots, graph.nodes[node].first_link):
         has_messages |= slot == graph.nodes[node].first_slot
@@ -97,7 +97,7 @@ def _parent_slot(graph: Graph, region: Region, node: int) -> int:
 
 @entry
 def _optimise(trees: _Trees, step: int) -> int:
-    """Steps go from the leaves up to the roots, and then down. Does some from `step` on, and returns the next."""
+    """Make some steps from `step` on, and return the next. They go from the leaves up to the roots, and then down."""
     dual, region, labels = trees.dual, trees.region, trees.labels
     graph, work = dual.graph, 0
     while step < 2 * region.size and work < tuning.LONGEST_CALL_WORK:
@@ -119,6 +119,7 @@ def _optimise(trees: _Trees, step: int) -> int:
 
 @kernel
 def _price_subtree(trees: _Trees, node: int, costs: Floats) -> int:
+    """Write into `costs` (K,) the least cost of the node's subtree at each label. Return the work done."""
     graph, work = trees.dual.graph, len(costs)
     costs[:] = unary_of(graph, node)
     rule_out(graph, node, costs)
@@ -130,7 +131,7 @@ def _price_subtree(trees: _Trees, node: int, costs: Floats) -> int:
 
 @kernel
 def _add_factor(trees: _Trees, slot: int, costs: Floats) -> int:
-    """Add the least cost of a factor and of the subtrees of its later nodes. Returns the work."""
+    """Add to `costs` (K,) the least cost of a factor and of its later nodes' subtrees. Return the work done."""
     dual, graph = trees.dual, trees.dual.graph
     factor, later = graph.slots[slot].factor, ends_around(graph, trees.region, slot)[1]
     if not later and graph.factors[factor].order == 2 and has_messages(graph, factor):

@@ -21,14 +21,14 @@ from dyninf.primal.rounding import round_region
 
 
 def fresh_dual(state: RunState) -> Dual:
-    """With all messages 0."""
+    """Return a dual state for the run's model, with all messages 0."""
     engine = Engine(state.model)
     engine._whole.refresh()
     return engine._core.dual
 
 
 def _blocks(state: RunState, graph: Graph, order: Ints32 | None = None) -> Iterator[Region]:
-    """All nodes as one region, or as several if one call would hold up a time limit or Ctrl-C."""
+    """Yield all nodes as one region, or as several if one call would hold up a time limit or Ctrl-C."""
     order = np.arange(graph.node_count, dtype=np.int32) if order is None else order
     region = Region(Room.of(graph))
     while len(order) and state.seconds_left():
@@ -39,6 +39,7 @@ def _blocks(state: RunState, graph: Graph, order: Ints32 | None = None) -> Itera
 
 @entry
 def _take_block(graph: Graph, region: Region, nodes: Ints32) -> None:
+    """Make the region as many of the first `nodes` (n,) as one call can work on."""
     truncate(region, 0)
     work = 0
     for node in nodes:
@@ -114,7 +115,7 @@ class SequentialBP(_BeliefPropagation):
 
 
 def _advance(engine: Engine, state: RunState) -> bool:
-    """Solve for about one pass over the graph. Returns whether the engine has more to do."""
+    """Solve for about one pass over the graph, and return whether the engine has more to do."""
     seconds, slots = state.seconds_left(), engine._graph.slot_count
     result = engine.solve(time_limit=seconds, callback=lambda at: at.messages >= slots)
     engine._whole.refresh()

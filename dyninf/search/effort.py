@@ -81,7 +81,7 @@ class Effort:
         enough: Callback | None = None,
         **options: Any,
     ) -> Result:
-        """`overall` turns this solve's progress into the search's energy and bound. `enough` ends only this solve."""
+        """Solve once. `overall` turns its progress into the search's energy and bound. `enough` ends only it."""
 
         def watch(progress: Progress) -> bool:
             self._note(*overall(progress), progress.messages)
@@ -105,7 +105,7 @@ class Effort:
         changed: Ints | None = None,
         shape: tuple[int, ...] | None = None,
     ) -> SearchResult:
-        """`found`'s labelling with the figures of the search. The next report's trace starts here.
+        """Return the labelling of `found` with the figures of the search. The next report's trace starts here.
 
         `shape` leaves out nodes that the search added.
         """

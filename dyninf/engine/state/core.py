@@ -52,7 +52,7 @@ def set_flags(dirty: Dirty, value: int) -> None:
 
 
 class Trail(Struct):
-    """What a rollback restores: see `undo`."""
+    """The saved state that a rollback restores. The module `undo` writes and reads it."""
 
     saved: Bytes
     cursor: int
@@ -86,7 +86,7 @@ class Core(State):
     forest: SpanningForest
     dirty_nodes: Dirty
     dirty_factors: Dirty
-    stale: int = derived(initial=EDITED)  # see `whole_model`
+    stale: int = derived(initial=EDITED)  # 0, EDITED or SOLVED: see `whole_model.solvers`
     known_nodes: int = derived()  # those from here on have no label yet
 
     schedule: int = lasting(valid=(0, len(SCHEDULES) - 1))
@@ -98,7 +98,7 @@ class Core(State):
     sweep_efficiency: float = lasting(valid=_ANY)
     first_rounds: int = lasting(valid=_COUNT)
     work: int = lasting(valid=_COUNT)
-    forest_work: int = scratch()  # the part of this solve's that went to forests
+    forest_work: int = scratch()  # how much of this solve's work went to forests
     cutoff: float = derived(initial=math.inf)  # a solve stops once the bound reaches it
     idle_gain: float = derived()  # a round that closes a smaller share of its gap is idle
 
@@ -183,13 +183,13 @@ def raise_bound(core: Core, bound: float, gap: float) -> None:
 
 @inline
 def is_proved(core: Core) -> bool:
-    """Optimal, or infeasible."""
+    """Return whether the incumbent is proved optimal, or the model infeasible."""
     return core.bound == math.inf or core.gap <= core.tolerance
 
 
 @inline
 def is_settled(core: Core) -> bool:
-    """Proved, with so much to spare that the gaps left can be forgotten and later edits still be proved."""
+    """Return whether the proof has so much to spare that later edits can be proved without the gaps left."""
     return core.bound == math.inf or core.gap <= core.tolerance / 8
 
 

@@ -45,7 +45,7 @@ class _Undone(NamedTuple):
 
 
 def _list_undone() -> list[_Undone]:
-    """Numbers come before arrays, and the graph before the rest, since they say where the other entries are."""
+    """List what a rollback restores. Numbers and the graph come first, as they say where the other entries are."""
     fields = [(path, field) for path, field in declared(Core) if field.is_undone]
     structs = dict.fromkeys(path for path, field in fields if field.is_number)
     listed = [_Undone(f"core.{path}"[:-1], Per.MODEL) for path in structs]
@@ -98,7 +98,7 @@ def _count_of(graph: Graph, per: int) -> int:
 
 @kernel
 def _exchange(trail: Trail, state: Bytes) -> None:
-    """Copy `state` to the trail or, while it is restoring, back."""
+    """Copy `state` (bytes,) to the trail or, during a rollback, overwrite it from there."""
     saved = span(trail.saved, trail.cursor, len(state))
     if trail.restoring:
         copy_bytes(state, saved)
@@ -241,7 +241,7 @@ def _begin(core: Core) -> int:
 
 @entry
 def _undo(core: Core, epoch: int) -> bool:
-    """Return whether any compiled function has failed, before or since."""
+    """Restore the checkpoint of `epoch`. Return whether any compiled function has failed, before it or since."""
     graph, trail, incumbent, failed = core.graph, core.trail, core.incumbent, core.graph.failed_count
     _note_counts(core)
     set_flags(core.dirty_nodes, 0)
@@ -302,6 +302,7 @@ def _tidy(trail: Trail) -> None:
 
 @entry
 def _keep_entries(trail: Trail, kept: Ints) -> None:
+    """Drop all entries but `kept` (n,), which ascends, and close the holes."""
     cursor = 0
     for index in range(len(kept)):
         old, new = trail.entries[kept[index]], trail.entries[index]
@@ -309,7 +310,7 @@ def _keep_entries(trail: Trail, kept: Ints) -> None:
         stop = trail.entries[kept[index] + 1].at if kept[index] + 1 < trail.entry_count else trail.cursor
         new.kind, new.index, new.at = old.kind, old.index, cursor
         distance, cursor = start - cursor, cursor + stop - start
-        while distance and start < stop:  # in pieces that do not overlap
+        while distance and start < stop:  # in copies so short that source and target do not overlap
             size = min(distance, stop - start)
             copy_bytes(span(trail.saved, start - distance, size), span(trail.saved, start, size))
             start += size
@@ -361,7 +362,7 @@ def checkpoint(core: Core) -> Mark:
 
 
 def depth_of(core: Core, mark: Mark) -> int:
-    """Its place among the marks, oldest first. Raises if it has none."""
+    """Return the mark's place among the marks, oldest first. Raise ValueError if it has none."""
     places = core.trail.places
     for depth in range(len(places) - 1, -1, -1):
         if places[depth].mark() is mark:
@@ -370,7 +371,7 @@ def depth_of(core: Core, mark: Mark) -> int:
 
 
 def rollback(core: Core, depth: int) -> None:
-    """To the mark at `depth`. It stays valid; newer ones do not."""
+    """Go back to the mark at `depth`. It stays valid, but newer ones do not."""
     places, graph = core.trail.places, core.graph
     del places[depth + 1 :]
     if _undo(core, places[-1].epoch):  # a failure is marked where it happens, on or off the trail

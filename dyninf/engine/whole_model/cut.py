@@ -1,4 +1,4 @@
-"""Solving a two-label submodular model by its minimum cut: first each block on its own, and then across the seam."""
+"""Solving a two-label submodular model by a minimum cut: in each block of nodes, and then across their seam."""
 
 import math
 
@@ -30,11 +30,11 @@ class WholeCut:
 
     @property
     def obstacle(self) -> int:
-        """A factor for which the last load failed, if any."""
+        """A factor for which the last load failed, or NONE."""
         return self._seam.obstacle if self._seam.obstacle != NONE else max(block.obstacle for block in self._blocks)
 
     def load(self, bound: float) -> bool:
-        """`bound` is one known for these costs; if it is finite, so is the core's energy current."""
+        """Take the core's costs, and return whether they suit. If `bound` is finite, the energy must be current."""
         self._energy, self._bound = self._core.incumbent.energy.copy() if bound > -math.inf else None, bound
         self._gap = self._core.gap if bound > -math.inf else math.inf
         self._plain_turns -= 1
@@ -53,7 +53,7 @@ class WholeCut:
             return load_costs(share, afresh, with_pairs, not self._is_plain)
 
         def start(block: Share) -> bool:
-            """Its flow begins at once, since threads lose time whenever they wait for each other."""
+            """Load a block and start its flow at once, since threads lose time whenever they wait for each other."""
             if is_loaded := load(block):
                 self._push_block(block, work)
             return is_loaded
@@ -68,7 +68,7 @@ class WholeCut:
         may_work, hurried = time_limit > 0, time_limit < math.inf
         core, work = self._core, self._short_step if hurried else tuning.CUT_STEP_WORK
         self._short_step = min(2 * self._short_step, tuning.CUT_STEP_WORK)
-        self._has_flow = False  # should Ctrl-C cut the reading short
+        self._has_flow = False  # in case Ctrl-C cuts the reading short
         is_maximal = self._push(work if may_work else 0)
         energy, left = self._read()
         self._has_flow, self.is_spent = True, is_maximal
@@ -87,7 +87,7 @@ class WholeCut:
         return self._work - before + 10 * core.graph.slot_count
 
     def _push(self, work: int) -> bool:
-        """Returns whether the flow is maximal."""
+        """Push flow for about `work`, and return whether it is maximal."""
         if not self._cut.partition.is_joined:
             is_pushed = all(push_flow(block.search, 0) for block in self._blocks)
             if not (is_pushed or all(self._pool.share_out(self._blocks, lambda block: self._push_block(block, work)))):
@@ -96,11 +96,11 @@ class WholeCut:
         return push_flow(self._seam.search, work)
 
     def _push_block(self, block: Share, work: int) -> bool:
-        """`work` is for each thread."""
+        """Push flow in one block, with its share of a thread's `work`."""
         return push_flow(block.search, work // math.ceil(len(self._blocks) / self._pool.count))
 
     def _read(self) -> tuple[Ints, float]:
-        """The energy of the cut's labels as a running sum, and the most by which it can be above the optimum."""
+        """Return the energy of the cut's labels as a running sum, and the most by which it can exceed the optimum."""
         core, shares = self._core, self._shares
         read_cut(self._seam)
         self._pool.share_out(self._blocks, read_cut)

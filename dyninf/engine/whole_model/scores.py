@@ -54,6 +54,7 @@ def new_scores(core: Core, model: PackedModel) -> PackedScores:
 
 @inline
 def _list_flagged(scores: PackedScores, nodes: Ints32) -> int:
+    """Write the flagged nodes into `nodes` (nodes + 1,), ascending, and return their count."""
     count = 0
     for word in range(len(scores.gap_words)):
         for node in range(8 * word, 8 * word + 8 if scores.gap_words[word] else 0):
@@ -64,7 +65,7 @@ def _list_flagged(scores: PackedScores, nodes: Ints32) -> int:
 
 @entry
 def choose(scores: PackedScores, halo: int) -> int:
-    """Choose the nodes within `halo` steps of a gap; all of them if it is negative. Returns how many have a gap."""
+    """Choose the nodes within `halo` steps of a gap, or all if it is negative. Return how many have a gap."""
     model, whole, count = scores.model, scores.model.whole, scores.core.graph.node_count
     queue, reached = scores.queue, scores.has_gap
     tail = _list_flagged(scores, queue) if halo >= 0 else 0
@@ -98,8 +99,9 @@ def choose(scores: PackedScores, halo: int) -> int:
 
 
 @inline
-def _propose_run(scores: PackedScores, costs: Floats32, stride: int, first: int, stop: int) -> None:
+def _propose_run(scores: PackedScores, costs: Floats32, first: int, stop: int) -> None:
     model, whole, incumbent = scores.model, scores.model.whole, scores.core.incumbent
+    stride = len(costs)
     for node in span(model.chosen, first, stop - first):
         costs[:] = row_of(whole.unary, node, stride)
         for edge in later_edges(whole, node):
@@ -120,16 +122,16 @@ def _propose_run(scores: PackedScores, costs: Floats32, stride: int, first: int,
 
 @entry
 def propose(scores: PackedScores, scratch: Floats32, first: int, stop: int) -> None:
-    """As `round_region`, on a run of the chosen nodes."""
+    """Label a run of the chosen nodes, as `round_region` would. It overwrites `scratch` (stride,)."""
     if len(scratch) == 8:
-        _propose_run(scores, in_registers(scratch, 8), 8, first, stop)
+        _propose_run(scores, in_registers(scratch, 8), first, stop)
     else:
-        _propose_run(scores, scratch, len(scratch) // 8 * 8, first, stop)
+        _propose_run(scores, span(scratch, 0, len(scratch) // 8 * 8), first, stop)
 
 
 @entry
 def is_proposal_better(scores: PackedScores) -> bool:
-    """As a whole, by the float32 costs."""
+    """Return whether the entire proposal costs less than the incumbent, by the float32 costs."""
     model, whole, change = scores.model, scores.model.whole, 0.0
     old, new = scores.core.incumbent.labels, scores.core.incumbent.proposal
     for node in range(scores.core.graph.node_count):
@@ -154,14 +156,14 @@ def adopt(scores: PackedScores) -> None:
 
 @inline
 def _edge_gap(whole: PackedRegion, edge: int, earlier_label: int, later_label: int) -> float:
-    """For labels that differ."""
+    """Return the gap of an edge whose two labels differ."""
     message, weight = row_of(whole.messages, edge, whole.stride), whole.edges[edge].potts_weight
     return float(weight - min(message[earlier_label], weight) + min(message[later_label], weight))
 
 
 @inline
 def _cautious_belief(whole: PackedRegion, node: int, belief: Floats32, charge: float) -> None:
-    """Each term pays the share `charge` of itself for rounding."""
+    """Write the node's belief into `belief` (stride,). Each term pays the share `charge` of itself for rounding."""
     stride = len(belief)
     belief[:] = row_of(whole.unary, node, stride)
     for edge in later_edges(whole, node):
@@ -173,7 +175,7 @@ def _cautious_belief(whole: PackedRegion, node: int, belief: Floats32, charge: f
 
 @kernel
 def _has_gap(scores: PackedScores, node: int, excess: float, pricing: bool, energy: Ints) -> bool:
-    """For a node with an `excess` over its height, or with a neighbour that differs."""
+    """Return whether the node's `excess` over its height, with its edges' gaps, is more than rounding noise."""
     model, whole, labels = scores.model, scores.model.whole, scores.core.incumbent.labels
     label, gap, size = labels[node], excess, abs(scores.heights[node])
     for edge in range(0) if pricing else later_edges(whole, node):
@@ -192,17 +194,10 @@ def _has_gap(scores: PackedScores, node: int, excess: float, pricing: bool, ener
 
 @inline
 def _score(
-    scores: PackedScores,
-    belief: Floats32,
-    stride: int,
-    first: int,
-    stop: int,
-    repeats: int,
-    pricing: bool,
-    energy: Ints,
+    scores: PackedScores, belief: Floats32, first: int, stop: int, repeats: int, pricing: bool, energy: Ints
 ) -> tuple[float, int]:
     model, whole, graph, labels = scores.model, scores.model.whole, scores.core.graph, scores.core.incumbent.labels
-    listed, ends, rise, sent = whole.earlier_edges, model.ends, 0.0, 0
+    listed, ends, stride, rise, sent = whole.earlier_edges, model.ends, len(belief), 0.0, 0
     for node in span(model.chosen, first, stop - first):
         vertex, following, label = whole.vertices[node], whole.vertices[node + 1], labels[node]
         unary, later, earlier = row_of(whole.unary, node, stride), vertex.first_later, vertex.first_earlier
@@ -238,8 +233,9 @@ def score_run(
 ) -> tuple[float, int]:
     """Update the heights and gaps of a run of the chosen nodes, each with its earlier edges.
 
-    Returns the rise of their heights, and the messages of `repeats` sweeps. `pricing` adds their terms to `energy`.
+    Return the rise of their heights, and the number of messages in `repeats` sweeps. It overwrites `scratch` (stride,)
+    and, if `pricing`, adds their costs to the running sum `energy` (digits,).
     """
     if len(scratch) == 8:
-        return _score(scores, in_registers(scratch, 8), 8, first, stop, repeats, pricing, energy)
-    return _score(scores, scratch, len(scratch) // 8 * 8, first, stop, repeats, pricing, energy)
+        return _score(scores, in_registers(scratch, 8), first, stop, repeats, pricing, energy)
+    return _score(scores, span(scratch, 0, len(scratch) // 8 * 8), first, stop, repeats, pricing, energy)

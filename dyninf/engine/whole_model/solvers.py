@@ -34,11 +34,11 @@ class WholeModel:
         self.method = "sweeps"
 
     def applies(self) -> bool:
-        """A callback that reads the messages ends this step, as the core is then no longer stale."""
+        """Return whether the solver has more to do. A callback that reads the messages ends it, by a `refresh`."""
         return bool(self._core.stale) and self._holder is not None and not self._holder.is_spent
 
     def advance(self, work: int) -> int:
-        """Even a limit that loading has used up gets one slice, or a series of tight ones would never advance."""
+        """Run one slice even if loading used up the time, or a series of tight limits would never advance."""
         assert self._holder is not None
         self._core.stale = EDITED  # in case Ctrl-C cuts the slice short
         done = self._holder.advance(self._gap, self._time_limit)
@@ -46,7 +46,7 @@ class WholeModel:
         return done
 
     def covers(self, count: int, total: int) -> bool:
-        """Whether an edit of `count` out of `total` is best taken as one of everything, after `go_stale`."""
+        """Return whether an edit of `count` out of `total` is best taken as an edit of everything, by `go_stale`."""
         graph = self._core.graph
         is_large = count >= tuning.WHOLE_MODEL_SHARE * total and 2 * count >= graph.node_count
         return is_large and count > 0 and all_have_messages(graph)
@@ -57,7 +57,7 @@ class WholeModel:
         self._core.stale = EDITED
 
     def refresh(self) -> None:
-        """Afterwards nothing is stale or dirty."""
+        """Bring the core up to date, so that nothing is stale or dirty."""
         core = self._core
         if core.stale:
             known = (core.bound, core.gap) if self._is_unedited() else (-math.inf, math.inf)
@@ -68,7 +68,7 @@ class WholeModel:
             rescore_dirty(core)
 
     def drop(self) -> None:
-        """Before the structure changes, or the engine is marked or copied: the solvers are not lasting state."""
+        """Discard the solvers but keep their messages. Call this before a change of structure, a mark or a copy."""
         if self._core.stale:
             self.refresh()
         self.forget()

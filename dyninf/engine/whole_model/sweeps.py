@@ -33,7 +33,7 @@ class WholeSweeps:
         self.is_spent, self._effort, self._shift, self._repeats = False, RegionEffort(), 0.0, 0
 
     def load(self, with_messages: bool) -> bool:
-        """Take the core's costs, and its messages unless ours are newer. False if the costs do not suit."""
+        """Take the core's costs, and its messages if asked to. Return whether the costs suit packed sweeps."""
         offsets = self._pool.split(self._nodes, lambda _, *run: load_costs(self._model, *run), tuning.NODES_PER_THREAD)
         self._offset = sum(offsets)
         if not math.isfinite(self._offset):
@@ -106,7 +106,7 @@ class WholeSweeps:
         self._pool.split(self._model.chosen_count, run, self._nodes_per_thread)
 
     def _relabel_all(self) -> None:
-        """With new costs, rounding is often poor at first. Comparing group by group, as rounds do, takes too long."""
+        """Take all of the first rounding of new costs, or none of it. Comparing group by group takes too long."""
         core, incumbent = self._core, self._core.incumbent
         self._propose()
         if core.known_nodes == self._nodes and not is_proposal_better(self._scores):
