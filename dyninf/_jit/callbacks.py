@@ -12,11 +12,12 @@ import numpy as np
 from llvmlite import ir
 from numba.core import serialize, types
 from numba.core.typing.templates import signature
-from numba.extending import is_jitted, lower_builtin
+from numba.extending import is_jitted
 
-from dyninf._jit.rows import INDEX, Floats, Ints, RowType, pack, typed
+from dyninf._jit.rows import INDEX, Floats, Ints, RowType, builtin, pack
 from dyninf._jit.structs import Struct
 
+_INTS, _FLOATS = RowType(types.int64), RowType(types.float64)
 _SIGNATURE = types.float64(types.int64[::1], types.Array(types.float64, 1, "C", readonly=True))
 _C_SIGNATURE = types.float64(types.CPointer(types.int64), types.int64, types.CPointer(types.float64), types.int64)
 
@@ -132,12 +133,7 @@ def call(callbacks: Callbacks, index: int, integers: Ints, floats: Floats) -> fl
         return math.nan
 
 
-@typed(call)
-def _type_call(callbacks: Any, index: Any, integers: Any, floats: Any) -> Any:
-    return signature(types.float64, callbacks, types.int64, RowType(types.int64), RowType(types.float64))
-
-
-@lower_builtin(call, types.Any, types.Integer, RowType, RowType)
+@builtin(call, lambda callbacks, *_: signature(types.float64, callbacks, types.int64, _INTS, _FLOATS))
 def _call(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     callbacks, index, *rows = values
     addresses = context.get_getattr(sig.args[0], "addresses")(context, builder, sig.args[0], callbacks, "addresses")
@@ -152,11 +148,6 @@ def stack_row(count: int) -> Ints:
     return np.empty(count, np.int64)
 
 
-@typed(stack_row)
-def _type_stack_row(count: Any) -> Any:
-    return signature(RowType(types.int64), types.int64)
-
-
-@lower_builtin(stack_row, types.Integer)
+@builtin(stack_row, lambda count: signature(_INTS, types.int64))
 def _stack_row(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     return pack(context, builder, sig.return_type, builder.alloca(INDEX, values[0]), values[0])

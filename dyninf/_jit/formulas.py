@@ -18,7 +18,7 @@ from numba.core import cgutils, errors, types
 from numba.core.typing.templates import signature
 from numba.extending import lower_builtin, models, register_model
 
-from dyninf._jit.rows import INDEX, Row, RowType, pack, raise_if, typed
+from dyninf._jit.rows import INDEX, Row, RowType, builtin, pack, raise_if, typed
 
 _VECTOR_BITS = 512  # LLVM splits a vector that is wider than the machine's
 _INT32 = ir.IntType(32)
@@ -279,29 +279,18 @@ def _assign(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-@typed(lowest, highest)
-def _type_reduction(formula: Any) -> Any:
-    return signature(_precision(formula), formula)
-
-
-def _reduction(operation: str, identity: float) -> Callable[..., Any]:
-    def lower(context: Any, builder: Any, sig: Any, values: Any) -> Any:
+def _define_reduction(function: Any, operation: str, identity: float) -> None:
+    @builtin(function, lambda formula: signature(_precision(formula), formula))
+    def emit(context: Any, builder: Any, sig: Any, values: Any) -> Any:
         loop = _Loop(context, builder, _length(builder, sig.args[0], values[0]), sig.args[0])
         return loop.reduce(operation, identity, lambda: loop.evaluate(sig.args[0], values[0]))
 
-    return lower
+
+_define_reduction(lowest, "minimum", math.inf)
+_define_reduction(highest, "maximum", -math.inf)
 
 
-lower_builtin(lowest, types.Any)(_reduction("minimum", math.inf))
-lower_builtin(highest, types.Any)(_reduction("maximum", -math.inf))
-
-
-@typed(argmin)
-def _type_argmin(formula: Any) -> Any:
-    return signature(types.int64, formula)
-
-
-@lower_builtin(argmin, types.Any)
+@builtin(argmin, lambda formula: signature(types.int64, formula))
 def _argmin(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     loop = _Loop(context, builder, _length(builder, sig.args[0], values[0]), sig.args[0])
     low = loop.reduce("minimum", math.inf, lambda: loop.evaluate(sig.args[0], values[0]))

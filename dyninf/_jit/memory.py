@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, types
 from numba.core.typing.templates import signature
-from numba.extending import lower_builtin
 
-from dyninf._jit.rows import INDEX, Bytes, Floats32, Row, RowType, _check_range, pack, typed
+from dyninf._jit.rows import INDEX, Bytes, Floats32, Row, RowType, _check_range, builtin, pack
 from dyninf._jit.structs import Struct, _StructType
 
 _BYTES = RowType(types.uint8)
@@ -21,12 +20,7 @@ def as_bytes(holder: Row | Struct) -> Bytes:
     return np.asarray(holder).view(np.uint8)
 
 
-@typed(as_bytes)
-def _type_as_bytes(holder: Any) -> Any:
-    return signature(_BYTES, holder)
-
-
-@lower_builtin(as_bytes, types.Any)
+@builtin(as_bytes, lambda holder: signature(_BYTES, holder))
 def _as_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     (holder_type,), (holder,) = sig.args, values
     if isinstance(holder_type, _StructType):
@@ -42,12 +36,7 @@ def copy_bytes(target: Bytes, source: Bytes) -> None:
     target[:] = source
 
 
-@typed(copy_bytes)
-def _type_copy_bytes(target: Any, source: Any) -> Any:
-    return signature(types.none, _BYTES, _BYTES)
-
-
-@lower_builtin(copy_bytes, RowType, RowType)
+@builtin(copy_bytes, lambda target, source: signature(types.none, _BYTES, _BYTES))
 def _copy_bytes(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     (target, source), length = values, builder.extract_value(values[1], 1)
     _check_range(context, builder, target, INDEX(0), length)
@@ -60,12 +49,7 @@ def in_registers(scratch: Floats32, count: int) -> Floats32:
     return scratch[:count]
 
 
-@typed(in_registers)
-def _type_in_registers(scratch: Any, count: Any) -> Any:
-    return signature(scratch, scratch, types.int64)
-
-
-@lower_builtin(in_registers, RowType, types.Integer)
+@builtin(in_registers, lambda scratch, count: signature(scratch, scratch, types.int64), RowType)
 def _in_registers(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     scratch, count = values
     _check_range(context, builder, scratch, INDEX(0), count)

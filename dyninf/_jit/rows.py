@@ -66,19 +66,30 @@ class _CursorModel(models.StructModel):
         super().__init__(manager, cursor, [("row", cursor.row), ("index", types.EphemeralPointer(types.int64))])
 
 
-def typed(*functions: Any) -> Callable[[Callable[..., Any]], None]:
-    """Register a rule from the argument types of `functions` to a signature, or to None."""
+def typed(function: Any) -> Callable[[Callable[..., Any]], None]:
+    """Register a rule from the argument types of `function` to a signature, or to None."""
 
     def register(rule: Callable[..., Any]) -> None:
-        for function in functions:
+        class Template(AbstractTemplate):
+            def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+                return rule(*arguments)
 
-            class Template(AbstractTemplate):
-                def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-                    return rule(*arguments)
-
-            infer_global(function)(Template)
+        infer_global(function)(Template)
 
     return register
+
+
+def builtin(function: Any, rule: Callable[..., Any], *kinds: Any) -> Any:
+    """Make the decorated emitter the compiled form of `function`, whose signature `rule` gives from the argument types.
+
+    `kinds`, if given, are the classes that the types of the first arguments must have.
+    """
+
+    @typed(function)
+    def if_of_kinds(*arguments: Any) -> Any:
+        return rule(*arguments) if all(map(isinstance, arguments, kinds)) else None
+
+    return lower_builtin(function, *kinds, types.VarArg(types.Any))
 
 
 def pack(context: Any, builder: Any, numba_type: Any, *members: Any) -> Any:
@@ -158,36 +169,17 @@ def _unbox_row(row: RowType, array: Any, c: Any) -> Any:
     return NativeValue(pack(c.context, builder, row, builder.bitcast(data, item.as_pointer()), length))
 
 
-@typed(len)
-def _type_len(row: Any) -> Any:
-    return signature(types.int64, row) if isinstance(row, RowType) else None
-
-
-@lower_builtin(len, RowType)
+@builtin(len, lambda row: signature(types.int64, row), RowType)
 def _len(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     return builder.extract_value(values[0], 1)
 
 
-@typed(operator.getitem)
-def _type_getitem(row: Any, index: Any) -> Any:
-    if isinstance(row, RowType) and isinstance(index, types.Integer):
-        return signature(row.item, row, types.int64)
-    return None
-
-
-@lower_builtin(operator.getitem, RowType, types.Integer)
+@builtin(operator.getitem, lambda row, _: signature(row.item, row, types.int64), RowType, types.Integer)
 def _getitem(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     return _read(context, builder, sig.args[0], *values)
 
 
-@typed(operator.setitem)
-def _type_setitem(row: Any, index: Any, value: Any) -> Any:
-    if isinstance(row, RowType) and isinstance(index, types.Integer):
-        return signature(types.none, row, types.int64, row.dtype)
-    return None
-
-
-@lower_builtin(operator.setitem, RowType, types.Integer, types.Any)
+@builtin(operator.setitem, lambda row, *_: signature(types.none, row, types.int64, row.dtype), RowType, types.Integer)
 def _setitem(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     row, index, value = values
     context.pack_value(builder, sig.args[0].dtype, value, _address(context, builder, row, index, INDEX(1)))
@@ -199,12 +191,7 @@ def span(row: Row, start: int, count: int) -> Row:
     return row[start : start + count]
 
 
-@typed(span)
-def _type_span(row: Any, start: Any, count: Any) -> Any:
-    return signature(row, row, types.int64, types.int64)
-
-
-@lower_builtin(span, RowType, types.Integer, types.Integer)
+@builtin(span, lambda row, start, count: signature(row, row, types.int64, types.int64), RowType)
 def _span(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     return pack(context, builder, sig.return_type, _address(context, builder, *values), values[2])
 
@@ -216,12 +203,7 @@ def chain(records: Records, first: int) -> Iterator[int]:
         yield current
 
 
-@typed(chain)
-def _type_chain(records: Any, first: Any) -> Any:
-    return signature(_CursorType(records, linked=True), records, types.int64)
-
-
-@lower_builtin(chain, RowType, types.Integer)
+@builtin(chain, lambda records, first: signature(_CursorType(records, linked=True), records, types.int64))
 @lower_builtin("getiter", RowType)
 def _start_cursor(context: Any, builder: Any, sig: Any, values: Any) -> Any:
     first = values[1] if sig.return_type.linked else INDEX(0)
