@@ -14,9 +14,12 @@ Growth, copies and threads' copies follow from that here; undo and snapshots do 
 
 import enum
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+import numpy as np
 
 from dyninf._jit import Struct, as_bytes
 
@@ -36,11 +39,14 @@ class Room(NamedTuple):
 
     @classmethod
     def of(cls, graph: Any) -> Self:
-        return cls(*[getattr(graph, name) for name in cls._fields])
+        return cls._make(_read_room(graph))
 
     @property
     def longest_row(self) -> int:
         return max(self.most_labels, self.longest_factor)
+
+
+_read_room = operator.attrgetter(*Room._fields)
 
 
 class Per(enum.IntEnum):
@@ -53,6 +59,9 @@ class Lifetime(enum.Enum):
     LASTING, DERIVED, UNRECORDED, SCRATCH, REFERENCE = range(5)
 
 
+_SCRATCH, _REFERENCE = Lifetime.SCRATCH, Lifetime.REFERENCE  # quicker to look up
+
+
 @dataclass(frozen=True)
 class Field:
     """One declaration. Call `lasting`, `derived`, `unrecorded` or `scratch` with these as arguments."""
@@ -62,7 +71,7 @@ class Field:
     valid: Any = None  # (least, most), either a function of the core if need be; for records, a pair for each column
     initial: Any = None  # if not zeros
     width: str | None = None  # the number, in the same struct, of entries for each node or factor
-    size: int | Callable[[Room], int] = 0  # of an array that belongs to the whole model
+    size: Callable[[Room], int] | None = None  # of an array that belongs to the whole model
     used: tuple[str | None, str] | None = None  # of a list: the numbers at which its entries start and stop
     summed: bool = False  # each thread counts from 0, and the counts are added back
     zeroed: bool = True  # scratch that is always written before it is read need not be
@@ -71,11 +80,11 @@ class Field:
     name: str = ""
     type: Any = None
 
-    @property
+    @functools.cached_property
     def is_number(self) -> bool:
         return self.type in (int, float)
 
-    @property
+    @functools.cached_property
     def is_array(self) -> bool:
         return hasattr(self.type, "__metadata__")
 
@@ -88,8 +97,7 @@ class Field:
         return self.lifetime in (Lifetime.LASTING, Lifetime.DERIVED)
 
     def length(self, state: "State", room: Room) -> int:
-        if self.per is Per.MODEL:
-            return self.size(room) if callable(self.size) else self.size
+        """Return how many entries an array has, if that depends on the graph."""
         return int(room[self.per] * (getattr(state, self.width) if self.width else 1))
 
     def in_use(self, state: "State", room: Room) -> slice:
@@ -107,13 +115,17 @@ class State(Struct):
 
     fields: ClassVar[dict[str, Field]]
     nested: ClassVar[dict[str, type["State"]]]
-    _growing: ClassVar[list[Field]]
+    # Small models are made by the thousand, so what follows from the declarations is worked out once for each class.
+    _initial: ClassVar[list[tuple[str, Any]]]
+    _references: ClassVar[list[tuple[str, type]]]
+    _growing: ClassVar[list[tuple[str, Callable[[Room], int], Field]]]
 
     def __init_subclass__(cls) -> None:
         cls.fields, cls.nested = {}, {}
         for name, annotation in cls.__annotations__.items():
             if isinstance(field := vars(cls).get(name), Field):
-                cls.fields[name] = replace(field, name=name, type=annotation)
+                size = field.size if field.per is Per.MODEL else operator.itemgetter(int(field.per))
+                cls.fields[name] = replace(field, name=name, type=annotation, size=size)
             elif isinstance(annotation, type) and issubclass(annotation, State):
                 cls.nested[name] = annotation
             else:
@@ -124,31 +136,36 @@ class State(Struct):
         lifetimes = {field.lifetime for field in cls.fields.values() if field.is_number}
         if Lifetime.UNRECORDED in lifetimes and lifetimes & {Lifetime.LASTING, Lifetime.DERIVED}:
             raise TypeError(f"the numbers of {cls.__name__} are undone together, so none can be unrecorded")
-        cls._growing = [field for field in cls.fields.values() if field.per is not Per.MODEL or field.size]
+        fields = cls.fields.values()
+        cls._initial = [(field.name, field.initial) for field in fields if field.initial is not None]
+        cls._references = [(field.name, field.type) for field in fields if field.lifetime is Lifetime.REFERENCE]
+        cls._growing = [(field.name, field.size, field) for field in fields if field.size]
         super().__init_subclass__()
 
     def __init__(self, room: Room | None = None, /, **given: Any) -> None:
         super().__init__(**given)
-        for name, field in self.fields.items():
-            if field.initial is not None and name not in given:
-                setattr(self, name, field.initial() if callable(field.initial) else field.initial)
-        known: dict[type, Any] = {type(value): value for value in given.values()}
-        for name, kind in self.nested.items():
+        for name, initial in self._initial:
             if name not in given:
-                referred = [field for field in kind.fields.values() if field.lifetime is Lifetime.REFERENCE]
-                known[kind] = kind(**{field.name: known[field.type] for field in referred})
-                setattr(self, name, known[kind])
+                setattr(self, name, initial() if callable(initial) else initial)
+        if self.nested:
+            known = {type(value): value for value in given.values()}
+            for name, kind in self.nested.items():
+                if name not in given:
+                    known[kind] = kind(**{own: known[referred] for own, referred in kind._references})
+                    setattr(self, name, known[kind])
         if room is not None:
             self.grow(room)
 
     def grow(self, room: Room) -> None:
         """Make room in every array, also of the nested states. New entries are 0."""
-        for field in self._growing:
-            if (length := field.length(self, room)) > len(old := getattr(self, field.name)):
-                is_kept = field.lifetime is not Lifetime.SCRATCH and (not field.sparse or old.any())
-                self.reserve(field.name, length, None if is_kept else 0, zeroed=field.zeroed)
+        values = vars(self)
+        for name, size, field in self._growing:
+            length = size(room) * getattr(self, field.width) if field.width else size(room)
+            if length > (old := len(values[name])):
+                is_kept = old and field.lifetime is not Lifetime.SCRATCH and (not field.sparse or values[name].any())
+                self.reserve(name, length, old if is_kept else 0, zeroed=field.zeroed)
         for name in self.nested:
-            getattr(self, name).grow(room)
+            values[name].grow(room)
 
 
 def declared(kind: type[State], prefix: str = "") -> Iterator[tuple[str, Field]]:
@@ -173,21 +190,18 @@ def copy_of(state: AnyState, room: Room, is_copied: Callable[[Field], bool] | No
         for name in source.nested:
             setattr(target, name, copy(getattr(source, name)))
         for name, field in source.fields.items():
-            value, used = getattr(source, name), field.in_use(source, room) if field.is_array else None
-            is_copy = is_copied(field) if is_copied else field.lifetime is not Lifetime.SCRATCH
-            if field.lifetime is Lifetime.REFERENCE:
-                setattr(target, name, copies[id(value)])
+            is_copy = is_copied(field) if is_copied else field.lifetime is not _SCRATCH
+            is_new = not is_copy and (field.summed or field.lifetime is _SCRATCH)
+            if not field.is_array:
+                if is_new or field.lifetime is _REFERENCE:
+                    setattr(target, name, field.type() if is_new else copies[id(getattr(source, name))])
             elif field.shared:
-                setattr(target, name, value[used])
-            elif is_copy and field.is_array:
-                target.allocate(name, len(value))
-                if not field.sparse or value[used].any():
-                    as_bytes(getattr(target, name)[used])[:] = as_bytes(value[used])  # records are slow to assign
-            elif not is_copy and (field.lifetime is Lifetime.SCRATCH or field.summed):
-                if field.is_array:
-                    target.allocate(name, len(value), zeroed=field.zeroed)
-                else:
-                    setattr(target, name, field.type())
+                setattr(target, name, getattr(source, name)[field.in_use(source, room)])
+            elif is_copy or is_new:
+                array, used = getattr(source, name), field.in_use(source, room) if is_copy else slice(0)
+                target.allocate(name, len(array), zeroed=field.zeroed)
+                if is_copy and (not field.sparse or np.count_nonzero(array[used])):
+                    as_bytes(getattr(target, name)[used])[:] = as_bytes(array[used])  # records are slow to assign
         return target
 
     return copy(state)  # type: ignore[no-any-return]

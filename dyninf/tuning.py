@@ -14,7 +14,7 @@ LONGEST_CALL_WORK = 8_000_000
 
 # A region that resists gets a wider halo and more sweeps.
 RESISTS_BELOW = 0.5  # share of its gap that a round closed
-FIRST_HALO, WIDEST_HALO = 1, 32
+WIDEST_HALO = 32
 FIRST_SWEEPS, MOST_SWEEPS = 3, 64
 SWEEPS_PER_WIDTH = 0.08  # more first sweeps, for each node in the square root of the region's size
 WIDESPREAD = 0.1  # with this share of the nodes awake, the region is the whole graph if that fits,
@@ -26,7 +26,6 @@ PATIENCE = 2
 STRICTEST = 0.01  # times IDLE_GAIN, when the `gap` option wakes sleeping regions
 SAME_GAP = 2  # ratio within which a gap that waking could not close is not tried again after an edit
 MOST_ROUNDS = 250  # where constraints cannot be met, the bound can rise for ever
-LARGEST_COUNTED_GAP = 1e4  # in s, for one term: one huge gap must not put its neighbours to sleep
 # The reference schedules do much less in a round.
 REFERENCE_IDLE_GAIN = 1e-4
 REFERENCE_PATIENCE = 8
@@ -51,7 +50,6 @@ EFFICIENCY_MEMORY = 0.9
 SMALLEST_PACKED_REGION = 32  # nodes
 WAVEFRONT_BAND, WAVEFRONT_WIDTH = 2048, 2  # nodes: the most in a band, and at one depth of it on average
 PACKED_SPEEDUP = 6
-LARGEST_PACKED_COST = 1e4  # in s, of one factor
 FINE_GAP = 1e-5  # in s, per node: below it, float32 has too few digits
 
 INFLATED = 1e6  # in s: a height that an edit lowers by more than this had inflated the messages
@@ -68,8 +66,7 @@ RENEWING_GAIN = 0.005  # of the gap
 IMPROVING_ALLOWANCE = 300_000_000  # one turn of `improve`
 IMPROVING_PATIENCE = 3  # turns with no gain that end it, if no time limit does
 LARGEST_SEARCHED_PASS = 20_000_000  # up to here, exact search gets a turn after each that gained nothing
-LOOPY_WORK = 600_000_000  # `improve` starts with belief propagation, for at most this much
-LOOPY_DAMPING, LOOPY_STEPS, MOST_LOOPY_PROPOSALS = 0.5, 4, 20
+LOOPY_STEPS, MOST_LOOPY_PROPOSALS = 4, 20  # `improve` starts with belief propagation, damped by half
 
 # A tree search ends a solve once this many of its reports closed less than this share of its gap.
 SEARCH_PATIENCE, SEARCH_GAIN = 4, 0.1
@@ -82,7 +79,7 @@ MOST_MOVE_VARIABLES = 25_000
 LARGEST_MOVE_TABLE = 2**18
 TACTIC_MEMORY = 0.8
 FAVOUR = 8  # the most efficient tactic gets this much more work than one that gains nothing
-COOLEST_START, HOTTEST_START = 0.2, 1.0  # annealing, in small and in large steps of the move
+COOLEST_START = 0.2  # of annealing, in small steps of the move; the hottest is one large step
 FINAL_TEMPERATURE = 0.1  # of the first
 DESCENT_SHARE = 0.03  # of an annealing's work: its end, which only descends
 HOPELESS_STEP = 9.0  # temperatures: annealing does not even try a step this far up
@@ -95,12 +92,9 @@ WORTH_SETTLING = 0.2  # share of the pairs that a sweep must drop to earn anothe
 
 # The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
 COMPONENT_LARGEST_TABLE = 2**16
-COMPONENT_ENTRIES = 2**22
-COMPONENT_FLIP_DEPTH = 2  # of the lazy flipper, which gives HiGHS its start
 
 # Rounds and fusion on several threads.
 WORK_BEFORE_SHARING = 16_000_000  # of one solve, unless NODES_PER_THREAD nodes are awake
-SMALLEST_SHARED_MODEL = 8000  # nodes; a smaller one seldom has two large regions
 SMALLEST_SHARED_ROUND = 500_000  # work worth waking a thread for
 SMALLEST_SHARED_FUSION, SHARED_FUSION_WORK = 4_000_000, 30_000_000  # of each thread, before their gains are joined
 FUSION_WORK_PER_COPY = 30  # for each node: and that work must outweigh copying the labelling
@@ -119,8 +113,8 @@ EXACT_SLACK = 0.1  # as SWEEP_SLACK
 EXACT_FIRST_BRANCH = 0.25  # share of a variable's live labels, the cheapest, that its first child keeps
 EXACT_COPY_OVERHEAD, EXACT_SWEEP_OVERHEAD = 100_000, 20_000  # work that Python adds to a copy and to a call of passes
 EXACT_SHRINK = 0.85  # a problem is copied when no more than this share of its labels is left
+LARGEST_TABLE = 2**22  # entries that an elimination may make, here and in the "ilp" operator
 EXACT_CHEAP_TABLE = 2**6  # a variable with a table this small is always eliminated
-EXACT_LARGEST_TABLE = 2**22
 # A whole problem is eliminated if that costs under EAGERNESS times (its work so far, plus so many passes).
 EXACT_ELIMINATION_EAGERNESS, EXACT_ELIMINATION_PASSES = 2, 60
 EXACT_PLANNING_SHARE = 0.01  # of that budget, for more tries at an order
@@ -139,7 +133,6 @@ CUT_STEP_WORK = 60_000_000
 SHORT_CUT_STEP = 60  # for each node, under a time limit
 FRESH_CUT_TURNS = 16  # solves from no flow and with no levelling, after one that rounding spoilt
 CUT_BLOCKS_PER_THREAD = 2  # a thread that is done early takes another part
-WIDEST_CUT_SEAM = 0.1  # share of the edges that may run between parts
 LEVELLING = 0.75  # of the difference in excess, sent along an edge; 0.5 would just even it out
 DOUBT = 0.5  # in squared capacities: an edge is levelled again if the product of its ends' excesses was below it
 CUT_LEVELLINGS, QPBO_LEVELLINGS = 2, 5  # how often
@@ -147,9 +140,7 @@ LARGEST_PACKED_START = 2**25  # message entries, of a model that streams only to
 FIRST_WHOLE_SWEEPS = 2
 WHOLE_HALO, WHOLE_SWEEPS = 2, 4  # of the second round
 WHOLE_WIDESPREAD = 0.6  # with this share of the nodes chosen, all are
-WHOLE_BLOCK_FOOTPRINT = 2_000_000  # entries
-WIDEST_SEAM = 0.05  # share of the edges that may cross the middle of a model that is swept in parts
-WORTH_COPYING = 4  # sweeps, from which all nodes are swept block by block
+WIDEST_SEAM = 0.05  # share of the edges that may run between the blocks that threads sweep or cut
 WHOLE_ROUND_WORK = 300_000_000
 WHOLE_IDLE_GAIN = 0.05  # of the gap
 WHOLE_LEFTOVER = 0.002  # with this share of the nodes left, a solve with no `gap` goes on in float64

@@ -3,6 +3,7 @@
 A tuple of arrays costs microseconds to pass from Python and dozens of registers to pass on.
 """
 
+import ctypes
 import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -74,8 +75,8 @@ class Struct:
             setattr(self, name, value)
 
     def _allocate(self, attributes: dict[str, Any]) -> None:
-        block = np.zeros(2 * len(self._numba_type_.fields), np.int64)
-        vars(self).update(attributes, _address=block.ctypes.data, _ints=block.data, _floats=block.view(float).data)
+        block = memoryview(bytearray(16 * len(self._numba_type_.fields)))
+        vars(self).update(attributes, _address=_address_of(block), _ints=block.cast("q"), _floats=block.cast("d"))
 
     def shallow_copy(self, **own: Any) -> Self:
         """Return a struct with a copy of the numbers and the same arrays and structs, but for the fields given."""
@@ -88,10 +89,11 @@ class Struct:
 
     def allocate(self, name: str, size: int, kept: int = 0, *, zeroed: bool = True) -> None:
         """Give array `name` new memory for `size` entries, the first `kept` of them as they were."""
-        new = _aligned(np.zeros if zeroed else np.empty, size, self._empty[name].dtype)
+        field = vars(type(self))[name]
+        new = _aligned(np.zeros if zeroed else np.empty, size, field.dtype)
         if kept:
             new[:kept] = getattr(self, name)[:kept]
-        setattr(self, name, new)
+        field.bind(self, new)
 
     def reserve(self, name: str, size: int, keep: int | None = None, *, zeroed: bool = True) -> None:
         """Make array `name` hold `size` entries, keeping the first `keep` (default: all).
@@ -147,8 +149,19 @@ class _Array:
     def __set__(self, struct: Struct, array: Row) -> None:
         if array.dtype != self.dtype or array.ndim != 1 or not array.flags.c_contiguous:
             raise TypeError(f"{self.name} must be a contiguous 1-D array of {self.dtype}")
-        words, word, new = struct._ints, self.word, (array.ctypes.data, len(array), _for_kernels(array))
+        self.bind(struct, array)
+
+    def bind(self, struct: Struct, array: Row) -> None:
+        words, word, new = struct._ints, self.word, (_address_of(array), len(array), _for_kernels(array))
         words[word], words[word + 1], struct.__dict__[self.name] = new
+
+
+def _address_of(memory: Any) -> int:
+    """Return where an array or a buffer starts. Asking ctypes first is several times quicker than asking NumPy."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    except (TypeError, ValueError):  # it is read-only or empty
+        return int(np.asarray(memory).ctypes.data)
 
 
 def _for_kernels(array: Row) -> Row:

@@ -100,7 +100,7 @@ def lay_out(packed: PackedRegion, dual: Dual, region: Region, scale: float) -> b
             elif after:
                 edge = graph.factors[factor]
                 size = abs(edge.weight) * graph.potentials[edge.potential].magnitude
-                if edge.order != 2 or not is_symmetric(graph, factor) or size > tuning.LARGEST_PACKED_COST * scale:
+                if edge.order != 2 or not is_symmetric(graph, factor) or size > dual.huge:
                     return False
                 packed.edges[later].potts_weight = edge.weight if is_potts(graph, factor) else _NOT_POTTS
                 packed.edges[later].earlier_slot = slot

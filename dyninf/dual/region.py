@@ -14,7 +14,7 @@ class Region(State):
     work: int = scratch()  # of one pull into every slot of the region
     footprint: int = scratch()  # in the cache, as a number of message entries
     spare: Ints32 = scratch(Per.NODE, zeroed=False)
-    buckets: Ints = scratch(size=257, zeroed=False)
+    buckets: Ints = scratch(size=lambda room: 257, zeroed=False)
 
     # The outcome of the round on this region.
     gap: float = scratch()

@@ -82,7 +82,7 @@ def _deflate(core: Core, factor: int) -> None:
 @inline
 def _start_afresh(core: Core) -> None:
     """Give the nodes that are woken from now on the least effort."""
-    start_afresh(core.active.effort, tuning.FIRST_HALO, tuning.FIRST_SWEEPS)
+    start_afresh(core.active.effort, 1, tuning.FIRST_SWEEPS)
 
 
 @inline

@@ -212,7 +212,8 @@ class BeliefPropagation:
         graph, room = core.graph, Room.of(core.graph)
         self._core, self._region, self._passes_left = core, Region(room), 0
         if take_whole_graph(core.active, graph, self._region, 0):
-            proposals = min(tuning.MOST_LOOPY_PROPOSALS, tuning.LOOPY_WORK // (tuning.LOOPY_STEPS * self._region.work))
+            affordable = 2 * tuning.IMPROVING_ALLOWANCE // (tuning.LOOPY_STEPS * self._region.work)
+            proposals = min(tuning.MOST_LOOPY_PROPOSALS, affordable)
             self._dual, self._outgoing = Dual(room, graph=graph, never=core.dual.never), np.zeros(graph.message_size)
             self._labels = core.incumbent.labels[: graph.node_count].copy()
             self._passes_left = proposals * tuning.LOOPY_STEPS
@@ -223,7 +224,7 @@ class BeliefPropagation:
     def advance(self, work: int) -> int:
         if not work:
             return 0
-        propagate_at_once(self._dual, self._region, self._outgoing, tuning.LOOPY_DAMPING)
+        propagate_at_once(self._dual, self._region, self._outgoing, 0.5)
         self._passes_left -= 1
         if self._passes_left % tuning.LOOPY_STEPS == 0:
             decode(self._dual, self._region, self._outgoing, self._labels)

@@ -102,7 +102,7 @@ def _is_held_by_border(core: Core, gap: float) -> bool:
 
 @inline
 def _counted(core: Core, gap: float) -> float:
-    return min(gap, tuning.LARGEST_COUNTED_GAP * core.scale) if gap < math.inf else core.scale
+    return min(gap, core.dual.huge) if gap < math.inf else core.scale
 
 
 @kernel

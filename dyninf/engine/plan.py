@@ -40,7 +40,7 @@ class Plan:
         status: Status = "stalled"
         if core.stale and whole.load(scheduler.gap, scheduler.time_limit):
             is_cold = not core.known_nodes
-            ended = scheduler.verdict(is_busy=whole.applies()) if core.stale == SOLVED else None
+            ended = scheduler.verdict(whole.applies()) if core.stale == SOLVED else None
             status = ended or scheduler.run(whole)
             # A cold proof is scored too, so that the first small edit need not pay for that.
             if status != "stalled" and not (is_cold and status == "optimal" and scheduler.gap < 0):

@@ -16,9 +16,10 @@ from dyninf.model.view import Selection
 from dyninf.primal.incumbent import Incumbent
 
 Status = Literal["optimal", "gap", "stalled", "time_limit", "cutoff", "infeasible", "interrupted"]
-METHODS = ("forests", "sweeps", "cuts", "fusion", "search")
+NO_WORK = dict.fromkeys(("forests", "sweeps", "cuts", "fusion", "search"), 0)
 
 _TRACE = np.dtype([("seconds", float), ("messages", np.int64), ("energy", float), ("bound", float)])
+_NO_NODES = np.empty(0, np.int64)
 _VERSION_COST = 128  # labels that take as much memory as one version's Python objects
 
 # Held while labels are published or read, so that a result can be read on another thread.
@@ -77,9 +78,9 @@ class LabelLog:
 
     def publish(self, incumbent: Incumbent, node_count: int) -> tuple[_Version, Ints]:
         """Return the current version, and the nodes whose label differs from the previous version's."""
-        nodes, old_labels = np.empty(incumbent.changes.count, np.int64), np.empty(incumbent.changes.count, np.int32)
-        if not len(nodes):
-            return self._latest, nodes
+        if not (count := incumbent.changes.count):
+            return self._latest, _NO_NODES
+        nodes, old_labels = np.empty(count, np.int64), np.empty(count, np.int32)
         with _publishing:
             previous = self._latest
             array = previous.array

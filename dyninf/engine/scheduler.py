@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dyninf import tuning
 from dyninf._jit import clock
-from dyninf.engine.result import METHODS, Progress, Status
+from dyninf.engine.result import NO_WORK, Progress, Status
 from dyninf.engine.state.core import Core
 from dyninf.model.potentials import check_failures
 from dyninf.model.sums import difference
@@ -54,7 +54,7 @@ class Scheduler:
     def __init__(self, core: Core, started: float, time_limit: float, gap: float, callback: Callback | None) -> None:
         self.core, self.started, self.time_limit, self.gap, self.callback = core, started, time_limit, gap, callback
         self.trace: list[Progress] = []
-        self._work, self._sent_before, self._is_interrupted = dict.fromkeys(METHODS, 0), core.dual.sent_total, False
+        self._work, self._sent_before, self._is_interrupted = NO_WORK.copy(), core.dual.sent_total, False
         core.forest_work = 0
 
     def run(self, *steps: SolveStep, most_work: int = ENDLESS) -> Status:
@@ -63,14 +63,16 @@ class Scheduler:
         if self.trace and self.trace[-1].seconds >= self.time_limit:
             work = 0
         while True:
+            is_busy = False
             for step in steps:
                 if step.applies():
-                    done = step.advance(min(work, tuning.LONGEST_CALL_WORK, most_work))
+                    done = step.advance(work if work < most_work else most_work)
                     self._work[step.method] += done
                     most_work -= done
+                    for other in steps:
+                        is_busy |= other.applies()
                     break
-            waiting = [step for step in steps if step.applies()]
-            if status := self.verdict(is_busy=most_work > 0 and bool(waiting)):
+            if status := self.verdict(is_busy and most_work > 0):
                 return status
             work = min(2 * work + 1000, tuning.LONGEST_CALL_WORK)
 
@@ -81,7 +83,7 @@ class Scheduler:
         self.trace.append(progress)
         return progress
 
-    def verdict(self, *, is_busy: bool) -> Status | None:
+    def verdict(self, is_busy: bool) -> Status | None:
         """Record the progress and tell the callback. Return the status, if the steps should stop."""
         core, progress = self.core, self.record()
         if self.callback is not None and self.callback(progress):
@@ -89,7 +91,7 @@ class Scheduler:
         stop = self._is_interrupted
         if progress.bound == math.inf:
             return "infeasible"
-        near_enough, cut_off = progress.gap <= self.gap, progress.bound >= core.cutoff
+        near_enough, cut_off = self.gap >= 0 and progress.gap <= self.gap, progress.bound >= core.cutoff
         if is_busy and not (near_enough or cut_off or stop or clock() - self.started >= self.time_limit):
             return None
         if core.gap <= core.tolerance:

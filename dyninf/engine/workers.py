@@ -67,7 +67,7 @@ class Rounds:
 
     def advance(self, work: int) -> int:
         core, before = self._core, self._core.work
-        is_small = core.graph.node_count < tuning.SMALLEST_SHARED_MODEL
+        is_small = core.graph.node_count < tuning.NODES_PER_THREAD
         if core.schedule != AUTO:
             run_reference(core, work, self._gap)
         elif is_small or not _is_worth_sharing(core, self._pool, self._started):

@@ -171,7 +171,7 @@ class Node:
         entries = min(budget // 4, tuning.EXACT_MOST_ENTRIES)
         stop = shared.work + budget * tuning.EXACT_PLANNING_SHARE
         for _ in range(tuning.EXACT_ORDER_TRIES):
-            is_whole = self.plan(min(entries, tuning.EXACT_LARGEST_TABLE), entries) and planner.effort <= budget
+            is_whole = self.plan(min(entries, tuning.LARGEST_TABLE), entries) and planner.effort <= budget
             yield None
             if is_whole or shared.work > stop:
                 break

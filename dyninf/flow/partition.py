@@ -33,7 +33,7 @@ def new_partition(graph: Graph, count: int) -> Partition:
     partition.network.first_arcs.fill(NONE)
     partition.first_runs, partition.last_runs = np.full((2, count + 1), NONE, np.int32)
     partition.reserve_scratch("runs", graph.factor_count)
-    widest = int(tuning.WIDEST_CUT_SEAM * graph.factor_count) if count > 1 else graph.factor_count
+    widest = int(tuning.WIDEST_SEAM * graph.factor_count) if count > 1 else graph.factor_count
     return partition if _lay_out(partition, graph, widest) else new_partition(graph, count // 2)
 
 

@@ -8,17 +8,3 @@ from dyninf.model.potentials.contract import Potential
 from dyninf.model.potentials.potts import Potts
 from dyninf.model.potentials.table import Table
 from dyninf.model.potentials.truncated import TruncatedLinear, TruncatedQuadratic
-
-__all__ = [
-    "Compiled",
-    "Model",
-    "Potential",
-    "Potts",
-    "Table",
-    "TruncatedLinear",
-    "TruncatedQuadratic",
-    "contrast_weights",
-    "costs_from_probabilities",
-    "costs_from_scores",
-    "grid",
-]

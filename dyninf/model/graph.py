@@ -90,7 +90,7 @@ class Graph(State):
     callbacks: Callbacks = unrecorded(initial=Callbacks)
     failed_count: int = derived()  # of factors
     first_failed: int = derived()  # NONE once that factor is edited
-    failed_labels: Ints = unrecorded(size=MAX_ORDER)  # of its scope
+    failed_labels: Ints = unrecorded(initial=lambda: np.zeros(MAX_ORDER, np.int64))  # of its scope
 
     typical: Histogram  # of the typical difference between the costs of each node and factor
     sizes: Histogram  # of their largest finite costs

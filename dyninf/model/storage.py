@@ -32,23 +32,16 @@ def copy_graph(graph: Graph) -> Graph:
 
 
 def room_for_nodes(graph: Graph, counts: Ints) -> Room:
-    room = Room.of(graph)
-    return room._replace(
-        node_count=room.node_count + len(counts),
-        unary_size=room.unary_size + int(counts.sum()),
-        most_labels=max(room.most_labels, int(counts.max(initial=0))),
-    )
+    nodes, labels, factors, slots, messages, most_labels, longest = Room.of(graph)
+    most_labels = max(most_labels, int(counts.max(initial=0)))
+    return Room(nodes + len(counts), labels + int(counts.sum()), factors, slots, messages, most_labels, longest)
 
 
 def room_for_factors(graph: Graph, batch: FactorBatch) -> Room:
-    room = Room.of(graph)
-    longest = min(batch.message_size, int(batch.orders.max(initial=0)) * room.most_labels)
-    return room._replace(
-        factor_count=room.factor_count + len(batch.orders),
-        slot_count=room.slot_count + len(batch.scope_nodes),
-        message_size=room.message_size + batch.message_size,
-        longest_factor=max(room.longest_factor, longest),
-    )
+    nodes, labels, factors, slots, messages, most_labels, longest = Room.of(graph)
+    longest = max(longest, min(batch.message_size, int(batch.orders.max(initial=0)) * most_labels))
+    factors, slots = factors + len(batch.orders), slots + len(batch.scope_nodes)
+    return Room(nodes, labels, factors, slots, messages + batch.message_size, most_labels, longest)
 
 
 @inline
@@ -186,7 +179,7 @@ def _store_potentials(graph: Graph, packed: Packed, factor_count: int) -> Ints:
     if len(packed.tables):
         graph.reserve("tables", graph.table_size + len(packed.tables), graph.table_size)
         graph.tables[graph.table_size : graph.table_size + len(packed.tables)] = packed.tables
-    graph.potentials[first : first + count] = packed.records
+    as_bytes(graph.potentials[first : first + count])[:] = as_bytes(packed.records)  # records are slow to assign
     graph.potentials["at"][first : first + count] += graph.table_size
     if packed.callbacks:
         members = tuple(dict.fromkeys(graph.callbacks.members + packed.callbacks))

@@ -22,7 +22,7 @@ def small_models_are_cut_in_parts():
         for name, value in {
             "SMALLEST_WHOLE_MODEL": 1,
             "NODES_PER_THREAD": 2,
-            "WIDEST_CUT_SEAM": 1,
+            "WIDEST_SEAM": 1,
             "WORK_BEFORE_CUT": 1,
         }.items():
             patch.setattr(tuning, name, value)
@@ -160,7 +160,7 @@ def test_ctrl_c_at_any_stage_leaves_no_false_proof(kernel, monkeypatch):
 
 
 def test_a_model_with_no_narrow_seam_is_cut_in_one_part(monkeypatch):
-    monkeypatch.setattr(tuning, "WIDEST_CUT_SEAM", 0.1)
+    monkeypatch.setattr(tuning, "WIDEST_SEAM", 0.1)
     rng = np.random.default_rng(0)
     for order, count in ((np.arange(900), 4), (rng.permutation(900), 1)):
         model = dyninf.Model(rng.random((900, 2)))

@@ -14,7 +14,7 @@ from tests.support import checks, examples, strategies
 from tests.support.oracle import Factor, Potential, Problem
 
 pytestmark = pytest.mark.boundscheck
-LOW = ["SMALLEST_SHARED_MODEL", "SMALLEST_SHARED_ROUND", "SMALLEST_SHARED_FUSION", "FUSION_WORK_PER_COPY"]
+LOW = ["NODES_PER_THREAD", "SMALLEST_SHARED_ROUND", "SMALLEST_SHARED_FUSION", "FUSION_WORK_PER_COPY"]
 USUAL_WAIT = tuning.WORK_BEFORE_SHARING
 
 

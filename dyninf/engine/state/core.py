@@ -67,6 +67,9 @@ class Trail(Struct):
     counts: Ints  # of nodes, labels and so on: those to make room for, or those before a rollback
     needed: int  # bytes
 
+    def __init__(self) -> None:
+        super().__init__(counts=np.zeros(Per.MODEL, np.int64))
+
     @functools.cached_property
     def places(self) -> list[Any]:
         """The checkpoints of the marks, oldest first."""

@@ -219,9 +219,8 @@ def _has_room(core: Core, is_counted: bool) -> bool:
 def fit_trail(core: Core, room: Room | None = None) -> None:
     """Make room for the graph as it is, or as it will be."""
     trail = core.trail
-    trail.reserve("counts", _MODEL)
     if room is not None:
-        trail.counts[:_MODEL] = room[:_MODEL]
+        trail.counts[:] = room[:_MODEL]
     if not _has_room(core, room is not None):
         nodes, factors = int(trail.counts[_NODE]), int(trail.counts[_FACTOR])
         trail.reserve("saved", trail.needed, trail.cursor)

@@ -79,7 +79,7 @@ class WholeSweeps:
         self._repeats = repeats = max(1, min(repeats, tuning.WHOLE_ROUND_WORK // (work + 1)))
         self._work += repeats * work
         slack = tuning.SWEEP_SLACK, tuning.RESTING_SLACK
-        if count == self._nodes and (repeats < tuning.WORTH_COPYING or self._seams.are_too_wide):
+        if count == self._nodes and (repeats < tuning.WHOLE_SWEEPS or self._seams.are_too_wide):
             views, runs = self._seams.views, self._seams.cuts
 
             def sweep_in_place(thread: int) -> None:
@@ -89,7 +89,7 @@ class WholeSweeps:
             return
         blocks = 1
         if count >= self._nodes_per_thread and not self._seams.are_too_wide:
-            blocks = pool.count * math.ceil(work / (pool.count * tuning.WHOLE_BLOCK_FOOTPRINT))
+            blocks = pool.count * math.ceil(work / (pool.count * tuning.REGION_FOOTPRINT / 2))
         self._shift = (self._shift + 0.618) % 1  # so that no edge lies between two blocks round after round
         cuts = [0, *(int((index + 0.3 * self._shift - 0.15) * count / blocks) for index in range(1, blocks)), count]
 

@@ -3,5 +3,3 @@
 from dyninf.io.opengm.decoding import model_from
 from dyninf.io.opengm.encoding import datasets_of
 from dyninf.io.opengm.hdf5 import load_datasets, store_datasets, with_model
-
-__all__ = ["datasets_of", "load_datasets", "model_from", "store_datasets", "with_model"]

@@ -71,7 +71,7 @@ def anneal(annealer: Annealer, move: Subproblem, rng: Rng, work: int, heated: bo
     """Cool from a random temperature, or else only descend. The temperature follows the work done."""
     (small_step, large_step), fields = _prepare(annealer, move), annealer.fields
     coolest = tuning.COOLEST_START * small_step
-    hottest = coolest * (tuning.HOTTEST_START * large_step / coolest) ** uniform(rng)
+    hottest = coolest * (large_step / coolest) ** uniform(rng)
     annealer.work = 0
     while annealer.work < work:
         left = 1 - annealer.work / work

@@ -27,7 +27,7 @@ class ComponentSolver:
         reserve_problem(components.component, move.size, move.label_count, move.end_count, move.table_size)
         largest = max(tuning.COMPONENT_LARGEST_TABLE, int(move.variables["count"][: move.size].max(initial=0)))
         fit_elimination(
-            self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.COMPONENT_ENTRIES
+            self._elimination, min(move.size, MOST_VARIABLES), move.end_count, largest, tuning.LARGEST_TABLE
         )
         is_solved, done = np.zeros(components.count, np.uint8), 0
         while done < components.count and clock() < deadline:
@@ -41,7 +41,7 @@ class ComponentSolver:
             copy_component(components, move, index)
             stop = clock() + seconds
             # Flip first, because HiGHS often returns its start when time is short.
-            flip(self._flipper, components.component, tuning.COMPONENT_FLIP_DEPTH, stop)
+            flip(self._flipper, components.component, 2, stop)
             solve_program(components.component, stop - clock())
             paste_choices(components, move, index)
 
