@@ -5,14 +5,16 @@ Both are one formula over each node's last R best labels. At R = 1 it is LPDG.
 
 import math
 
-from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, span
+from dyninf._jit import Floats, Ints32, argmin, chain, inline, kernel, lowest, minimum, span, where
 from dyninf.dual.messages import Dual, message_at, origin_of, set_height
 from dyninf.model.graph import node_cost, row_within, rows_of, rule_out, slots_of, unary_of
 from dyninf.model.potentials import factor_cost, has_messages, is_unbounded, min_marginal, promised_height
 
-# A node's height pays this share of each message's size. That covers the rounding in its own sum
-# and in the factors', so the bound holds however large the messages are.
+# Heights round down: each pays this share of every message and partial sum that it is made of. That covers the
+# rounding in a node's own sum and in its factors', so the bound holds however large the messages are.
 _ROUNDING_CHARGE = 2.0**-51
+_MOST_CHARGED = 8  # messages of a node; the charges on more would add up to a gap, so their sum is compensated instead
+_INFINITE = 1e300  # stands for inf where that would give NaN
 _NOISE = 2.0**-47  # a gap under this share of the terms it is made of is rounding error
 
 
@@ -21,15 +23,33 @@ def history_of(dual: Dual, node: int) -> Ints32:
     return span(dual.history, node * dual.history_size, dual.history_size)
 
 
+@kernel
+def _compensated_belief(dual: Dual, node: int, origin: float, belief: Floats) -> None:
+    """Write `belief` (K,) by two-sum, which finds the error of each subtraction exactly."""
+    graph, error = dual.graph, span(dual.marginal, 0, len(belief))
+    belief[:] = minimum(unary_of(graph, node) - origin, _INFINITE)
+    error[:] = 0
+    for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        message = message_at(dual, slot)
+        taken = belief - (belief - message)
+        error[:] = error + ((belief - (belief - message + taken)) + (taken - message) - abs(message) * _ROUNDING_CHARGE)
+        belief[:] = belief - message
+    belief[:] = where(belief < _INFINITE, belief + (error - abs(belief) * _ROUNDING_CHARGE), math.inf)
+
+
 @inline
 def _cautious_belief(dual: Dual, node: int, origin: float) -> Floats:
-    """Return the node's belief minus `origin`, in scratch, after paying for its rounding."""
-    graph = dual.graph
+    """Return the node's belief minus `origin`, rounded down, in scratch."""
+    graph, count = dual.graph, 0
     belief = span(dual.belief, 0, graph.nodes[node].count)
     belief[:] = unary_of(graph, node) - origin
     for slot in chain(graph.slots, graph.nodes[node].first_slot):
-        message = message_at(dual, slot)
-        belief[:] = belief - message - abs(message) * _ROUNDING_CHARGE
+        message, count = message_at(dual, slot), count + 1
+        if count > _MOST_CHARGED:
+            _compensated_belief(dual, node, origin, belief)
+            break
+        left = belief - message
+        belief[:] = left - (minimum(abs(left), _INFINITE) * 0.5 + abs(message)) * _ROUNDING_CHARGE
     rule_out(graph, node, belief)
     return belief
 
@@ -82,8 +102,7 @@ def rescore_factor(dual: Dual, factor: int) -> None:
         marginal = span(dual.marginal, 0, graph.slots[last].count)
         min_marginal(graph, factor, rows_of(graph, factor, dual.messages), last, marginal)
         height = lowest(marginal + message_at(dual, last))
-        if dual.huge < abs(height) < math.inf:  # rounded up, it would hide a gap elsewhere
-            height -= abs(height) * _ROUNDING_CHARGE
+        height -= min(abs(height), _INFINITE) * _ROUNDING_CHARGE
     set_height(dual, dual.factor_heights, factor, height)
 
 

@@ -59,7 +59,7 @@ class ExactSearch:
         if core.energy < math.inf:  # the least that `gap` will allow, wherever the energy ends
             self.slack = max(self.slack, 0.99 * gap * max(1.0, core.bound, -core.energy))
         waiting: list[list[tuple[int, Bytes]]] = [[]]  # each a list of nodes, with the labels that they may take
-        hidden = 0.0  # the most that rounding may have hidden, where that is more than a proof allows
+        most_error = hidden = 0.0  # what rounding may have hidden: at all, and where that is more than a proof allows
         while waiting:
             splits = waiting.pop()
             live, labels = self._live_labels(splits), core.incumbent.labels[: core.graph.node_count]
@@ -74,6 +74,7 @@ class ExactSearch:
                     costs_cancel = error > core.tolerance + rounding
                     node = source.roughest if costs_cancel or self.work < _SPLITTING_WORK else NONE
                     hidden = max(hidden, error) if node == NONE else hidden
+                most_error = max(most_error, error) if node == NONE and error < math.inf else most_error
             if node != NONE:
                 second = self._row_of(live, node).copy()
                 first = second * (np.cumsum(second) <= second.sum() // 2)
@@ -81,7 +82,7 @@ class ExactSearch:
             if waiting:
                 yield
         self._is_over = True
-        raise_bound(core, self.goal - self.slack - hidden, math.inf)
+        raise_bound(core, self.goal - self.slack - most_error, math.inf)
         if core.energy < math.inf and self.goal_above(core.incumbent.energy) == 0:
             raise_bound(core, -math.inf, self.slack + hidden)
         else:

@@ -1,5 +1,7 @@
 """Local primal-dual gaps (LPDG) and weak tree agreement (WTA) scores."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -71,3 +73,24 @@ def test_lpdg_stays_positive_on_a_frustrated_cycle_and_the_solve_still_ends():
     engine = dyninf.Engine(problem.model(), schedule="forests")
     assert engine.solve().status == "stalled"
     assert checks.by_term(problem, engine.scores()).sum() >= 1 - checks.NOISE
+
+
+@pytest.mark.parametrize("leaves", [1, 3, 8, 9, 300])
+def test_heights_round_down(leaves):
+    """On a star the bound meets the optimum, so a height that rounded up would lift it above."""
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        model = dyninf.Model(1000 * rng.random((leaves + 1, 1)) + rng.random((leaves + 1, 3)) / 10)
+        model.add_factors(np.c_[np.zeros(leaves, int), 1 + np.arange(leaves)], dyninf.Potts(), 0.01)
+        engine = dyninf.Engine(model)
+        result = engine.solve()
+        assert result.status == "optimal"
+        assert result.energy == model.energy(result.labels)
+        dual = engine._core.dual
+        rows = engine.messages().reshape(leaves, 2, 3)
+        for node, messages in enumerate([rows[:, 0], *rows[:, 1:]]):
+            exact = min(
+                Fraction(cost) - sum(map(Fraction, sent))
+                for cost, sent in zip(model.unaries(node), messages.T, strict=True)
+            )
+            assert Fraction(dual.node_heights[node]) + Fraction(dual.height_residues[node]) <= exact

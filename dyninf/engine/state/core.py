@@ -155,10 +155,6 @@ def read_sums(core: Core) -> None:
     """Bring `energy`, `bound`, `gap` and `tolerance` up to date. Nothing may be dirty."""
     minima = -math.inf if core.graph.unbounded_count else value_of(core.dual.minima)
     core.energy, core.size = value_of(core.incumbent.energy), value_of(core.incumbent.size)
-    if (
-        0 < core.bound - core.energy <= SIZE_TOLERANCE * core.size
-    ):  # they differ by rounding, and the bound must not fall
-        core.energy = core.bound
     raise_bound(core, minima if minima <= core.ceiling else math.inf, above_minima(core))
     # Half of s, since the largest difference in a row stands for its typical one.
     core.tolerance = _SCALE_TOLERANCE * core.finest_scale / 2 + SIZE_TOLERANCE * min(core.size, ordinary_size(core))
