@@ -15,7 +15,7 @@ from tests.support.oracle import Factor, Potential, Problem
 
 pytestmark = pytest.mark.boundscheck
 LOW = ["NODES_PER_THREAD", "SMALLEST_SHARED_ROUND", "SMALLEST_SHARED_FUSION", "FUSION_WORK_PER_COPY"]
-USUAL_WAIT = tuning.WORK_BEFORE_SHARING
+USUAL_WAIT, USUAL_WIDTH = tuning.WORK_BEFORE_SHARING, tuning.NODES_PER_THREAD
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -130,6 +130,7 @@ def test_a_small_edit_makes_no_worker(monkeypatch):
     engine = dyninf.Engine(dyninf.grid(examples.blocks(100, 100), dyninf.Potts(), 0.5), threads=2)
     engine.solve()
     monkeypatch.setattr(tuning, "WORK_BEFORE_SHARING", USUAL_WAIT)
+    monkeypatch.setattr(tuning, "NODES_PER_THREAD", USUAL_WIDTH)
     made = count_calls(monkeypatch, "_new_worker")
     engine.add_to_unaries([5050, 1010], [[-4, 0, 0, 0], [0, -4, 0, 0]])
     assert engine.solve().messages > 0
