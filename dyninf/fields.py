@@ -10,6 +10,8 @@ Growth, copies and threads' copies follow from that here; undo and snapshots do 
 | `derived` | yes | copied | rebuilt on loading | shared |
 | `unrecorded` | no | copied | rebuilt on loading | shared |
 | `scratch` | no | new | new | new |
+
+Threads share only arrays: what a thread writes to a number is lost, unless it is `summed`.
 """
 
 import enum
@@ -69,7 +71,7 @@ class Field:
     lifetime: Lifetime
     per: Per = Per.MODEL
     valid: Any = None  # (least, most), either a function of the core if need be; for records, a pair for each column
-    initial: Any = None  # if not zeros
+    initial: Any = None  # of what belongs to the whole model; all else starts as zeros
     width: str | None = None  # the number, in the same struct, of entries for each node or factor
     size: Callable[[Room], int] | None = None  # of an array that belongs to the whole model
     used: tuple[str | None, str] | None = None  # of a list: the numbers at which its entries start and stop
@@ -77,6 +79,7 @@ class Field:
     zeroed: bool = True  # scratch that is always written before it is read need not be
     sparse: bool = False  # it is mostly all 0, and then takes no memory if it is left alone
     shared: bool = False  # its entries never change, so copies can share them
+    since: int = 1  # the first snapshot format that holds it
     name: str = ""
     type: Any = None
 
@@ -133,6 +136,9 @@ class State(Struct):
         for field in cls.fields.values():
             if (field.lifetime is Lifetime.LASTING) != (field.valid is not None):
                 raise TypeError(f"{cls.__name__}.{field.name} must have a valid range if, and only if, it is lasting")
+            is_owned, may_be_wide = field.per is not Per.MODEL, field.per in (Per.NODE, Per.FACTOR)
+            if (is_owned and field.initial is not None) or (field.width and not may_be_wide):
+                raise TypeError(f"{cls.__name__}.{field.name} cannot have this initial value or width")
         lifetimes = {field.lifetime for field in cls.fields.values() if field.is_number}
         if Lifetime.UNRECORDED in lifetimes and lifetimes & {Lifetime.LASTING, Lifetime.DERIVED}:
             raise TypeError(f"the numbers of {cls.__name__} are undone together, so none can be unrecorded")

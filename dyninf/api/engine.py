@@ -5,6 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +38,8 @@ from dyninf.model.view import GraphView, Selection
 from dyninf.threads import ThreadPool, default_threads
 
 _DEFAULT_HISTORY = {"lpdg": 1, "wta": 4}
+_OWN_ATTRIBUTES = {"_core", "_graph", "_grid_shape", "_edge_count", "_pool", "_workshops", "_log", "_whole"}
+_OWN_ATTRIBUTES |= {"_lock", "_solving", "_branches"}
 
 
 class Engine(EngineState):
@@ -311,29 +314,37 @@ class Engine(EngineState):
             self._whole.drop()
         self._whole.refresh()
 
-    @exclusive
     def copy(self) -> "Engine":
         """An independent engine in the same state, with no marks or open branches."""
-        self._gather_state()
-        copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
-        copy._start(copy_of(self._core, Room.of(self._graph)), self._pool.count, self._log.published())
-        self._unshare_tables(copy)
-        return copy
+        return self.__deepcopy__({})
 
     __copy__ = copy
 
-    def __deepcopy__(self, memo: object) -> "Engine":
-        return self.copy()
+    @exclusive
+    def _copy(self) -> Self:
+        self._gather_state()
+        copy = object.__new__(type(self))
+        copy._start(copy_of(self._core, Room.of(self._graph)), self._pool.count, self._log.published())
+        copy._grid_shape, copy._edge_count = self._grid_shape, self._edge_count
+        self._unshare_tables(copy)
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
+        copy = memo[id(self)] = self._copy()
+        vars(copy).update(deepcopy(self._users_attributes(), memo))
+        return copy
 
     @exclusive
     def __getstate__(self) -> tuple[int, dict[str, Any], dict[str, Any]]:
-        """Return a snapshot's contents, which later versions can read, and any attributes of the user's."""
-        return snapshot.VERSION, self._contents(), {name: v for name, v in vars(self).items() if name[0] != "_"}
+        """Return a snapshot's contents, which later versions can read."""
+        return snapshot.VERSION, self._contents(), self._users_attributes()
 
     def __setstate__(self, state: tuple[int, dict[str, Any], dict[str, Any]]) -> None:
         self._restore(*state[:2])
         vars(self).update(state[2])
+
+    def _users_attributes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
 
     def _unshare_tables(self, copy: GraphView) -> None:
         if self._core.trail.epoch:  # a rollback frees tables for overwriting

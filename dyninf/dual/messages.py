@@ -33,7 +33,7 @@ class Dual(State):
     graph: Graph = reference()
     messages: Floats = lasting(Per.MESSAGE, _FINITE)
     node_heights: Floats = lasting(Per.NODE, _HEIGHT)
-    height_residues: Floats = lasting(Per.NODE, _FINITE, sparse=True)  # what rounding took from a huge height
+    height_residues: Floats = lasting(Per.NODE, _FINITE, sparse=True, since=2)  # what rounding took from a huge height
     factor_heights: Floats = lasting(Per.FACTOR, _HEIGHT)
     minima: Ints = derived(initial=new_sum, summed=True)  # running sum of the heights
     gain: float = scratch()  # their finite changes, since the engine last cleared it

@@ -67,7 +67,7 @@ class Scheduler:
             for step in steps:
                 if step.applies():
                     done = step.advance(work if work < most_work else most_work)
-                    self._work[step.method] += done
+                    self._work[step.method] = self._work.get(step.method, 0) + done
                     most_work -= done
                     for other in steps:
                         is_busy |= other.applies()

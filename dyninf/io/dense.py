@@ -6,8 +6,7 @@ import numpy as np
 
 from dyninf._jit import Floats, Ints, Row, entry, span
 from dyninf.model import Model
-from dyninf.model.arrays import products as products
-from dyninf.model.arrays import starts_of
+from dyninf.model.arrays import products, starts_of
 from dyninf.model.graph import Graph, rule_out
 from dyninf.model.limits import MAX_COST, MAX_TABLE_SIZE
 

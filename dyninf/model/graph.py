@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from dyninf._jit import Bytes, Callbacks, Floats, Ints, Ints32, Records, inline, span
-from dyninf.fields import Per, Room, State, derived, scratch, unrecorded
+from dyninf.fields import Lifetime, Per, Room, State, derived, scratch, unrecorded
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.scale import Histogram
 
@@ -98,6 +98,16 @@ class Graph(State):
 
     cursor: Ints = scratch(size=lambda room: max(MAX_ORDER, room.most_labels), zeroed=False)  # for potentials
     breakpoints: Floats = scratch(size=lambda room: room.most_labels, zeroed=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out scratch and spare room, whose contents mean nothing."""
+        values, room = super().__getstate__(), Room.of(self)
+        for name, field in self.fields.items():
+            if field.is_array:
+                values[name] = values[name][
+                    slice(0) if field.lifetime is Lifetime.SCRATCH else field.in_use(self, room)
+                ]
+        return values
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         for name in self.nested:

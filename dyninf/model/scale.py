@@ -14,7 +14,7 @@ _WIDE_GAP = 12  # octaves
 
 
 class Histogram(State):
-    counts: Ints = derived(initial=lambda: np.empty(_OCTAVES, np.int64), used=("first", "stop"))
+    counts: Ints = derived(initial=lambda: np.zeros(_OCTAVES, np.int64), used=("first", "stop"))
     first: int = derived()  # the octaves that were ever used, which keeps scans short
     stop: int = derived()
 

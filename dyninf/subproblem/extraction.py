@@ -26,9 +26,9 @@ from dyninf.dual.scores import height_above_origin
 from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.model.potentials import has_table, is_potts
 from dyninf.model.sums import add_term, new_sum
-from dyninf.subproblem.problem import Subproblem, costs_of, keep_term, labels_of, start_variable
+from dyninf.subproblem.problem import Subproblem, costs_of, keep_term, labels_of, new_problem, start_variable
 from dyninf.subproblem.restriction import Restriction, new_restriction, stage_factor
-from dyninf.subproblem.tables import add_along, new_problem, take_out_lowest
+from dyninf.subproblem.tables import add_along, take_out_lowest
 from dyninf.subproblem.wide_potts import add_chain
 
 _ROUNDING = 2.0**-48  # of the messages that a belief is made of

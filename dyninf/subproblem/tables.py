@@ -3,7 +3,6 @@
 import math
 
 from dyninf._jit import Floats, inline, kernel, lowest, minimum, span
-from dyninf.subproblem.problem import new_problem as new_problem
 
 
 @inline

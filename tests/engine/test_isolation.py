@@ -128,3 +128,25 @@ def test_arrays_read_from_an_engine_are_not_its_own(model):
         if array.flags.writeable:
             array[...] = 0
     assert run(engine) == run(twin)
+
+
+class Tagged(dyninf.Engine):
+    pass
+
+
+@pytest.mark.parametrize("duplicate", [dyninf.Engine.copy, copy.deepcopy, lambda e: pickle.loads(pickle.dumps(e))])
+def test_a_users_attributes_are_copied_too(duplicate):
+    engine = Tagged(dyninf.Model([[0, 1]]))
+    engine._tags, engine.me = ["a"], engine
+    other = duplicate(engine)
+    engine._tags.append("b")
+    assert (type(other), other._tags) == (Tagged, ["a"])
+    assert other.me is other
+
+
+def test_equal_models_have_equal_pickles():
+    def pickled(filler):
+        np.full(2048, filler), np.full(1160, filler)  # freed memory, which new arrays may get
+        return pickle.dumps(dyninf.Model([[0, 1]]))
+
+    assert len(set(map(pickled, range(5)))) == 1

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.boundscheck
         ({"a": (Floats, None)}, "declare Faulty.a"),
         ({"a": (int, 3)}, "declare Faulty.a"),
         ({"a": (Floats, lasting(Per.NODE))}, "valid range"),
+        ({"a": (Floats, derived(Per.NODE, initial=1))}, "initial value"),
+        ({"a": (Floats, derived(Per.SLOT, width="b"))}, "width"),
         ({"a": (int, derived()), "b": (int, unrecorded())}, "undone together"),
     ],
 )

@@ -58,6 +58,15 @@ def test_a_loaded_engine_goes_on_as_the_saved_one(model, calls, tmp_path):
     checks.check_same_state(loaded, engine)
 
 
+@pytest.mark.parametrize("name", ["labels", "node_heights", "core.bound", "efforts.halo"])
+def test_an_older_snapshot_that_lacks_one_of_its_values_is_refused(name, tmp_path):
+    version, contents = read_container(SAMPLES / "format-1")
+    del contents[name]
+    write_container(tmp_path / "e", contents, version)
+    with pytest.raises(dyninf.FormatError, match="missing"):
+        dyninf.Engine.load(tmp_path / "e")
+
+
 def test_an_empty_engine(tmp_path):
     dyninf.Engine(dyninf.Model([])).save(tmp_path / "e")
     assert dyninf.Engine.load(tmp_path / "e").solve().energy == 0

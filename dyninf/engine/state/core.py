@@ -112,7 +112,7 @@ class Core(State):
     energy: float = derived()
     size: float = derived()  # S
     bound: float = lasting(valid=_ANY)  # the best since the last edit
-    gap: float = lasting(valid=_ANY, initial=math.inf)  # energy minus bound, but to more digits
+    gap: float = lasting(valid=_ANY, initial=math.inf, since=2)  # energy minus bound, but to more digits
     tolerance: float = derived()  # the largest gap that is a proof
     loose_term: int = derived()  # where `_is_tight` last found a gap: a node, or a factor after all nodes; or NONE
 

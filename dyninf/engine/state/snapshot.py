@@ -77,7 +77,7 @@ def core_from(contents: Contents, version: int, published: Ints) -> Core:
     contents.floats("dual.messages", graph.message_size, finite=True)  # before any room is made for them
     core, room = new_core(graph, 0, 1, False, 0), Room.of(graph)
     for name, path, field, column in _lasting():
-        if version < VERSION and name not in contents.values:  # a newer field starts as in a new engine
+        if version < field.since:  # it starts as in a new engine
             continue
         state, valid = state_at(core, path), field.valid[column] if column else field.valid
         limits = [limit(core) if callable(limit) else limit for limit in valid]

@@ -20,6 +20,7 @@ from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.primal.incumbent import set_label
 
 _NODE, _LABEL, _FACTOR, _SLOT, _MESSAGE, _MODEL = map(int, Per)  # an entry is of a node, a factor or the model
+_RECORDS = "core.graph.nodes", "core.graph.factors", "core.graph.slots"
 _EFFORT_BYTES = EFFORT.itemsize
 _UNTIDY_BYTES = 2**17  # a trail this short is not worth tidying
 
@@ -58,7 +59,7 @@ def _list_undone() -> list[_Undone]:
             item_size = field.dtype.itemsize
             listed.append(_Undone(source, field.per, item_size, field.width and path + field.width))
     listed += [_Undone("core.trail.node_epochs", Per.NODE, 8), _Undone("core.trail.factor_epochs", Per.FACTOR, 8)]
-    return sorted(listed, key=lambda undone: undone.per)
+    return sorted(listed, key=lambda undone: (undone.per, undone.source not in _RECORDS))
 
 
 _UNDONE = _list_undone()

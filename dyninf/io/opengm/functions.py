@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dyninf._jit import Floats, Ints, Row, entry
-from dyninf.io.dense import products
 from dyninf.io.streams import Allowance
 from dyninf.model import checks
-from dyninf.model.arrays import ranges, starts_of
+from dyninf.model.arrays import products, ranges, starts_of
 from dyninf.model.limits import MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials.potts import POTTS
 from dyninf.model.potentials.table import TABLE

@@ -15,6 +15,9 @@ from dyninf.model.potentials.compiled import forget_failures as forget_failures
 from dyninf.model.potentials.contract import Kind, Packed
 
 KINDS = (potts.POTTS, truncated.LINEAR, truncated.QUADRATIC, table.TABLE, compiled.COMPILED)
+for _kind in KINDS:  # dispatch would take another kind's kernel for a missing one
+    if bool(_kind.min_plus) != bool(_kind.add_slice) or (_kind.min_marginal and not _kind.min_plus):
+        raise TypeError(f"{_kind.name} has messages, so it needs both min_plus and add_slice")
 
 _POTTS = SWITCHED_OFF = potts.POTTS.number  # a factor of weight 0 acts as Potts, so that 0 * inf never occurs
 
