@@ -78,9 +78,10 @@ class Scheduler:
 
     def record(self) -> Progress:
         core = self.core
-        check_failures(core.graph)
-        progress = Progress(clock() - self.started, core.dual.sent_total - self._sent_before, core.energy, core.bound)
-        self.trace.append(progress)
+        if core.graph.failed_count:
+            check_failures(core.graph)
+        values = clock() - self.started, core.dual.sent_total - self._sent_before, core.energy, core.bound
+        self.trace.append(progress := tuple.__new__(Progress, values))  # a third of the time of calling the class
         return progress
 
     def verdict(self, is_busy: bool) -> Status | None:

@@ -113,7 +113,7 @@ def graph_from(contents: Contents) -> Graph:
     for kind, mask in kinds_among(records):
         require_fit(kind.suits(records[mask], orders[live][mask], entries[mask]), "the potentials")
     batch = storage.FactorBatch(orders, scopes, packed._replace(chosen=potentials), weights, 0)
-    storage.add_factors(graph, batch, np.arange(len(orders)))
+    model._add(batch)
     graph.free_ids[: len(free_ids)] = free_ids
     _order_links(graph, contents, scopes)
     if packed.callbacks:

@@ -87,6 +87,7 @@ class Model(GraphView):
 
     def _add(self, batch: storage.FactorBatch) -> Ints:
         ids = storage.next_factor_ids(self._graph, len(batch.orders))
+        self._graph.grow(storage.room_for_factors(self._graph, batch))
         storage.add_factors(self._graph, batch, ids)
         return ids
 

@@ -180,7 +180,8 @@ def _store_potentials(graph: Graph, packed: Packed, factor_count: int) -> Ints:
         graph.reserve("tables", graph.table_size + len(packed.tables), graph.table_size)
         graph.tables[graph.table_size : graph.table_size + len(packed.tables)] = packed.tables
     as_bytes(graph.potentials[first : first + count])[:] = as_bytes(packed.records)  # records are slow to assign
-    graph.potentials["at"][first : first + count] += graph.table_size
+    if graph.table_size:
+        graph.potentials["at"][first : first + count] += graph.table_size
     if packed.callbacks:
         members = tuple(dict.fromkeys(graph.callbacks.members + packed.callbacks))
         if members != graph.callbacks.members:
@@ -198,12 +199,13 @@ def next_factor_ids(graph: Graph, count: int) -> Ints:
     """Return the ids that `add_factors` will hand out: those of removed factors first."""
     reused = min(count, graph.free_count)
     ids = np.arange(graph.factor_count - reused, graph.factor_count - reused + count)
-    ids[:reused] = np.sort(graph.free_ids[graph.free_count - reused : graph.free_count])
+    if reused:
+        ids[:reused] = np.sort(graph.free_ids[graph.free_count - reused : graph.free_count])
     return ids
 
 
 def add_factors(graph: Graph, batch: FactorBatch, ids: Ints) -> None:
-    graph.grow(room_for_factors(graph, batch))
+    """The graph must have grown to `room_for_factors`."""
     potentials = _store_potentials(graph, batch.potentials, len(ids))
     _link_factors(graph, ids, batch.orders, batch.scope_nodes, batch.weights, potentials)
 
