@@ -189,25 +189,25 @@ def state_at(root: State, path: str) -> Any:
 
 def copy_of(state: AnyState, room: Room, is_copied: Callable[[Field], bool] | None = None) -> AnyState:
     """Return an independent copy. With `is_copied` it is a thread's: it shares the other arrays, and sums from 0."""
-    copies: dict[int, Any] = {}
+    return _copy(state, room, is_copied, {})
 
-    def copy(source: Any) -> Any:
-        target = copies[id(source)] = source.shallow_copy()
-        for name in source.nested:
-            setattr(target, name, copy(getattr(source, name)))
-        for name, field in source.fields.items():
-            is_copy = is_copied(field) if is_copied else field.lifetime is not _SCRATCH
-            is_new = not is_copy and (field.summed or field.lifetime is _SCRATCH)
-            if not field.is_array:
-                if is_new or field.lifetime is _REFERENCE:
-                    setattr(target, name, field.type() if is_new else copies[id(getattr(source, name))])
-            elif field.shared:
-                setattr(target, name, getattr(source, name)[field.in_use(source, room)])
-            elif is_copy or is_new:
-                array, used = getattr(source, name), field.in_use(source, room) if is_copy else slice(0)
-                target.allocate(name, len(array), zeroed=field.zeroed)
-                if is_copy and (not field.sparse or np.count_nonzero(array[used])):
-                    as_bytes(getattr(target, name)[used])[:] = as_bytes(array[used])  # records are slow to assign
-        return target
 
-    return copy(state)  # type: ignore[no-any-return]
+def _copy(source: AnyState, room: Room, is_copied: Callable[[Field], bool] | None, copies: dict[int, Any]) -> AnyState:
+    """Not nested in `copy_of`: a recursive closure is a cycle, which would keep each copy until the collector ran."""
+    target = copies[id(source)] = source.shallow_copy()
+    for name in source.nested:
+        setattr(target, name, _copy(getattr(source, name), room, is_copied, copies))
+    for name, field in source.fields.items():
+        is_copy = is_copied(field) if is_copied else field.lifetime is not _SCRATCH
+        is_new = not is_copy and (field.summed or field.lifetime is _SCRATCH)
+        if not field.is_array:
+            if is_new or field.lifetime is _REFERENCE:
+                setattr(target, name, field.type() if is_new else copies[id(getattr(source, name))])
+        elif field.shared:
+            setattr(target, name, getattr(source, name)[field.in_use(source, room)])
+        elif is_copy or is_new:
+            array, used = getattr(source, name), field.in_use(source, room) if is_copy else slice(0)
+            target.allocate(name, len(array), zeroed=field.zeroed)
+            if is_copy and (not field.sparse or np.count_nonzero(array[used])):
+                as_bytes(getattr(target, name)[used])[:] = as_bytes(array[used])  # records are slow to assign
+    return target

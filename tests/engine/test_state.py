@@ -1,5 +1,8 @@
 """Growth, undo, copies and snapshots follow from the declaration of each field."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 
@@ -93,3 +96,15 @@ def test_a_threads_copy_shares_all_but_scratch_and_sums(engine):
             assert np.shares_memory(ours, theirs) != (field.summed or field.lifetime is Lifetime.SCRATCH), field.name
         if field.summed:
             assert not np.any(theirs)
+
+
+def test_dropping_an_engine_frees_its_arrays_at_once():
+    gc.disable()
+    try:
+        engine = dyninf.Engine(examples.spin_glass(4).model()).copy()
+        engine.solve()
+        graph = weakref.ref(engine._graph)
+        del engine
+        assert graph() is None
+    finally:
+        gc.enable()
