@@ -124,6 +124,7 @@ def _progress_bar(total: int | None) -> Iterator[Callable[[str], None]]:
         "{task.description}",
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    bar = progress.Progress(*columns, console=console, transient=True)
+    with bar if console.is_terminal else contextlib.nullcontext():  # even disabled, an older Rich prints a line
         task = bar.add_task("", total=total)
         yield lambda speed: bar.update(task, advance=1, description=speed)

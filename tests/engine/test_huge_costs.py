@@ -143,3 +143,12 @@ def test_a_few_tiny_weights_do_not_make_the_ordinary_costs_huge():
     model = examples.spin_glass(8).model()
     model.add_factors([[0, 9], [1, 20]], dyninf.Potts(), 1e-30)
     assert dyninf.solve(model, exact=True).status == "optimal"
+
+
+@pytest.mark.parametrize("schedule", ["auto", "forests", "stars"])
+def test_a_tree_is_proved_although_a_huge_factor_blurs_its_messages(schedule):
+    model = dyninf.Model([[1e12, 1e12]] * 4 + [[1e12, -1.32e-4, 6.4e-4], [1.26e-4], [1e12, 1e12]])
+    model.add_factors([[1, 2], [0, 6]], dyninf.Potts(), 0.001)
+    model.add_factors([[0, 3, 4, 5]], dyninf.Potts(), 1e12)
+    result = dyninf.solve(model, schedule=schedule)
+    assert (result.status, result.labels[4]) == ("optimal", 1)

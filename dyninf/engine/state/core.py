@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from dyninf import tuning
-from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, entry, inline, kernel, span
+from dyninf._jit import Bytes, Ints, Ints32, Records, Struct, chain, entry, inline, kernel, span
 from dyninf.dual.forests import SpanningForest
 from dyninf.dual.messages import Dual
 from dyninf.dual.packed_sweeps import PackedRegion
@@ -15,7 +15,7 @@ from dyninf.dual.region import Region
 from dyninf.dual.scores import factor_gap, node_gap
 from dyninf.engine.active_set import ActiveSet
 from dyninf.fields import Per, Room, State, derived, lasting, scratch, unrecorded
-from dyninf.model.graph import NONE, Graph
+from dyninf.model.graph import NONE, Graph, slots_of
 from dyninf.model.scale import sum_from_above, typical_differences
 from dyninf.model.storage import footprint
 from dyninf.model.sums import difference, value_of
@@ -200,17 +200,32 @@ def lacks_only_digits(core: Core) -> bool:
     return core.gap <= core.tolerance + SIZE_TOLERANCE * core.size and core.loose_term != NONE and _is_tight(core)
 
 
+@kernel
+def _noise_at(graph: Graph, node: int) -> float:
+    """Return the gap that the rounding of the node's largest factor can leave at it and at its other factors."""
+    largest = 0.0
+    for slot in chain(graph.slots, graph.nodes[node].first_slot):
+        record = graph.factors[graph.slots[slot].factor]
+        largest = max(largest, abs(record.weight) * graph.potentials[record.potential].magnitude)
+    return largest * SIZE_TOLERANCE
+
+
 @entry
 def _is_tight(core: Core) -> bool:
-    """Return whether no term has a gap beyond its own rounding.
+    """Return whether no term has a gap beyond the rounding around it.
 
     The search starts at the gap that it found last, which an edit elsewhere leaves in place.
     """
-    nodes, labels = core.graph.node_count, core.incumbent.labels
-    terms = nodes + core.graph.factor_count
+    graph, nodes, labels = core.graph, core.graph.node_count, core.incumbent.labels
+    terms = nodes + graph.factor_count
     for step in range(terms):
         term = (core.loose_term + step) % terms
-        gap = node_gap(core.dual, term, labels[term]) if term < nodes else factor_gap(core.dual, term - nodes, labels)
+        if term < nodes:
+            gap = node_gap(core.dual, term, labels[term]) - _noise_at(graph, term)
+        else:
+            gap = factor_gap(core.dual, term - nodes, labels)
+            for slot in slots_of(graph, term - nodes):
+                gap -= _noise_at(graph, graph.slots[slot].node) if gap > 0 else 0.0
         if gap > core.tolerance / terms:
             core.loose_term = term
             return False
