@@ -90,7 +90,7 @@ MOST_POLISHES = 4
 PRICING_RUN = 24_000  # factors that a thread takes at a time
 WORTH_SETTLING = 0.2  # share of the pairs that a sweep must drop to earn another
 
-# The "ilp" operator eliminates a piece that needs no more than this, and gives any other to HiGHS.
+# The "ilp" operator eliminates a component that needs no more than this, and gives any other to HiGHS.
 COMPONENT_LARGEST_TABLE = 2**16
 
 # Rounds and fusion on several threads.
