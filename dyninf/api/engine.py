@@ -134,7 +134,7 @@ class Engine(EngineState):
             if progress:
                 with live_progress(callback) as scheduler.callback:
                     status = plan.solve(improve, exact)
-            else:  # even an empty `with` would slow the smallest solves by 3%
+            else:  # even an empty `with` would slow the smallest solves
                 status = plan.solve(improve, exact)
         finally:
             self._solving = False

@@ -14,15 +14,16 @@ import numpy as np
 from dyninf._jit import Floats, Ints, Row, chain, entry
 from dyninf.model import Model, checks, storage
 from dyninf.model.arrays import products, starts_of
-from dyninf.model.compaction import in_factor_order
+from dyninf.model.compaction import Compaction, in_factor_order
 from dyninf.model.graph import NONE, Graph
 from dyninf.model.limits import MAX_FACTORS, MAX_LABELS, MAX_ORDER
 from dyninf.model.potentials import KINDS, kinds_among, new_records, unpack
 from dyninf.model.potentials.contract import Packed, require_fit
 
 
-def definition_of(graph: Graph) -> dict[str, Any]:
-    fields = in_factor_order(graph).fields()
+def definition_of(graph: Graph, ordered: Compaction | None = None) -> dict[str, Any]:
+    """Return the graph's named arrays. A caller that has `in_factor_order(graph)` already can pass it."""
+    fields = (ordered or in_factor_order(graph)).fields()
     nodes, factors, potentials = fields["nodes"], fields["factors"], fields["potentials"]
     links = np.empty(len(fields["slots"]), np.int64)
     _list_links(Graph(nodes=nodes, slots=fields["slots"]), links)

@@ -44,7 +44,8 @@ def _lasting() -> Iterator[tuple[str, str, Field, str | None]]:
 
 def contents_of(core: Core) -> dict[str, Any]:
     """Return all that lasts of a core in which nothing is stale or dirty. The arrays may be views."""
-    contents, kept, room = definition_of(core.graph), in_factor_order(core.graph).kept, Room.of(core.graph)
+    ordered = in_factor_order(core.graph)
+    contents, kept, room = definition_of(core.graph, ordered), ordered.kept, Room.of(core.graph)
     for name, path, field, column in _lasting():
         value = getattr(state := state_at(core, path), field.name)
         if field.is_array:
